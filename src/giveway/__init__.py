@@ -1,0 +1,101 @@
+"""A durable flow orchestrator whose paused runs lend their slots to the work that unblocks them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from giveway.api.app import App
+    from giveway.api.current import current
+    from giveway.api.flow import Flow
+    from giveway.api.run import Event, Run, agather, gather
+    from giveway.api.step import Step
+    from giveway.api.tasks import Task
+    from giveway.api.waits import (
+        aask,
+        arun_steps,
+        ask,
+        asleep,
+        await_for_blockers,
+        run_steps,
+        sleep,
+        wait_for_blockers,
+    )
+    from giveway.common.errors import (
+        Deadlock,
+        Fail,
+        GivewayError,
+        InvalidInput,
+        NotFound,
+        Refused,
+        ReplayMismatch,
+        Retry,
+        RunFailed,
+        RunStopped,
+        StepFailed,
+        StorageError,
+    )
+    from giveway.common.status import FlowStatus, OnBusy, Role, Status
+    from giveway.kernel.why import Why
+
+# Loaded on first use, so that a command pays only for what it needs.
+_MODULES = (
+    "common.errors",
+    "common.status",
+    "api.app",
+    "api.flow",
+    "api.run",
+    "api.tasks",
+    "api.waits",
+    "api.current",
+    "kernel.why",
+)
+
+__all__ = [
+    "App",
+    "Deadlock",
+    "Event",
+    "Fail",
+    "Flow",
+    "FlowStatus",
+    "GivewayError",
+    "InvalidInput",
+    "NotFound",
+    "OnBusy",
+    "Refused",
+    "ReplayMismatch",
+    "Retry",
+    "Role",
+    "Run",
+    "RunFailed",
+    "RunStopped",
+    "Status",
+    "Step",
+    "StepFailed",
+    "StorageError",
+    "Task",
+    "Why",
+    "aask",
+    "agather",
+    "arun_steps",
+    "ask",
+    "asleep",
+    "await_for_blockers",
+    "current",
+    "gather",
+    "run_steps",
+    "sleep",
+    "wait_for_blockers",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for module in _MODULES if name in __all__ else ():
+            found = vars(import_module(f"giveway.{module}"))
+            if name in found:
+                globals()[name] = found[name]
+                return found[name]
+        raise AttributeError(f"module 'giveway' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,237 @@
+"""The app: one project's flows, steps and queues, and the database that they use."""
+
+from __future__ import annotations
+
+import os
+import sys
+import weakref
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
+
+from giveway.api.flow import Flow, FlowOptions
+from giveway.api.run import ANY_RESULT, Run
+from giveway.api.step import Step
+from giveway.api.tasks import Board
+from giveway.common import checks
+from giveway.common.catalog import Catalog, QueueSpec
+from giveway.common.checks import Seconds
+from giveway.common.commands import SaveProject, SetSlots
+from giveway.common.errors import InvalidInput
+from giveway.common.status import Status
+from giveway.operations import locating
+from giveway.operations.client import Client
+from giveway.operations.views import runs
+from giveway.operations.views.shapes import MAX_ID
+from giveway.store.listings import RunRow
+
+if TYPE_CHECKING:
+    from giveway.workers.worker import Worker
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_apps: weakref.WeakSet[App] = weakref.WeakSet()
+
+
+class StepOptions(TypedDict, total=False):
+    name: str
+    retries: int
+    backoff: Seconds
+    timeout: Seconds
+
+
+class FlowDecorator(Protocol):
+    @overload
+    def __call__(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> Flow[P, R]: ...
+    @overload
+    def __call__(self, function: Callable[P, R], /) -> Flow[P, R]: ...
+
+
+class App:
+    """Connects on first use, and survives a fork.
+
+    `db` is a path; else $GIVEWAY_DB; else .giveway/giveway.db in the folder of the flows.
+    """
+
+    def __init__(self, db: str | os.PathLike[str] | None = None, project: str = "default") -> None:
+        self.project = checks.name("project", project)
+        self.flows: dict[str, Flow[..., Any]] = {}
+        self.steps: dict[str, Step[..., Any]] = {}
+        self.tasks = Board(self)
+        self._queues: dict[str, int] = {}
+        self._workers: list[Worker] = []
+        self.names_its_database = db is not None
+        source = sys._getframe(1).f_globals.get("__file__")
+        self.use(Client(locating.database(db, Path(source).parent if source else Path())))
+        _apps.add(self)
+
+    def __repr__(self) -> str:
+        return f"<App {self.project} in {self.db}>"
+
+    @property
+    def db(self) -> str:
+        return self.client.location
+
+    def use(self, client: Client) -> None:
+        """Point the app at another database, as `--db` does."""
+        self.client = client
+        self._is_declared = False
+
+    def queue(self, name: str, slots: int = 1) -> None:
+        """Declare a queue. A live change outlasts restarts, until this number is edited."""
+        self._queues[checks.name("A queue's name", name)] = checks.whole("slots", slots)
+        self._changed()
+
+    def set_slots(self, queue: str, slots: int | None) -> None:
+        """Change a queue's slots now. Lowering them stops nobody. None follows the project's."""
+        count = None if slots is None else checks.whole("slots", slots)
+        self.declared_client().send(SetSlots(self.project, checks.name("queue", queue), count))
+
+    def set_defaults(
+        self, *, slots: int | None = None, flow: Flow[..., Any] | str | None = None
+    ) -> None:
+        """The project's slots for queues that have none, and its flow for tasks that name none."""
+        count = None if slots is None else checks.whole("slots", slots)
+        name = flow.name if isinstance(flow, Flow) else flow
+        self.declared_client().send(SaveProject(self.project, count, name))
+
+    @overload
+    def flow(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> Flow[P, R]: ...
+    @overload
+    def flow(self, function: Callable[P, R], /) -> Flow[P, R]: ...
+    @overload
+    def flow(self, name: str, /, **options: Any) -> FlowDecorator: ...
+    @overload
+    def flow(self, /, **options: Unpack[FlowOptions]) -> FlowDecorator: ...
+    def flow(self, first: Any = None, /, **options: Any) -> Any:
+        """Make a function a flow, bare or with options."""
+
+        def register(function: Callable[..., Any]) -> Flow[..., Any]:
+            given: Any = {"name": first, **options} if isinstance(first, str) else options
+            return self.add(Flow(self, function, given))
+
+        return register(first) if callable(first) else register
+
+    @overload
+    def step(self, function: Callable[P, R], /) -> Step[P, R]: ...
+    @overload
+    def step(self, name: str, /, **options: Any) -> Callable[[Callable[P, R]], Step[P, R]]: ...
+    @overload
+    def step(self, /, **options: Unpack[StepOptions]) -> Callable[[Callable[P, R]], Step[P, R]]: ...
+    def step(self, first: Any = None, /, **options: Any) -> Any:
+        """Make a function a step, bare or with options."""
+        checks.options("A step", options, StepOptions.__annotations__)
+
+        def register(function: Callable[..., Any]) -> Step[..., Any]:
+            step = Step(
+                function, **({"name": first, **options} if isinstance(first, str) else options)
+            )
+            self.steps[step.name] = step
+            return step
+
+        return register(first) if callable(first) else register
+
+    def add(self, flow: Flow[P, R]) -> Flow[P, R]:
+        """The same function again, as in a notebook, replaces the flow; another one is an error."""
+        known = self.flows.get(flow.name)
+        if known is not None and _origin(known) != _origin(flow):
+            raise InvalidInput(
+                f"Two flows are named {flow.name!r}: {_origin(known)} and {_origin(flow)}. "
+                "Give one of them another `name`."
+            )
+        self.flows[flow.name] = flow
+        self._changed()
+        return flow
+
+    def run(self, run_id: int) -> Run[Any]:
+        with self.client.reading() as sql:
+            return self._handle(runs.row_of(sql, run_id))
+
+    def runs(
+        self,
+        flow: Flow[..., Any] | str | None = None,
+        status: Status | str | None = None,
+        limit: int | None = None,
+    ) -> list[Run[Any]]:
+        """The project's runs, the newest first."""
+        filters = {"project": self.project, "flow": flow.name if isinstance(flow, Flow) else flow}
+        statuses = [] if status is None else [checks.choice("status", status, Status)]
+        count = MAX_ID if limit is None else checks.whole("limit", limit)
+        with self.client.reading() as sql:
+            return [self._handle(row) for row in runs.rows(sql, filters, statuses, None, count)]
+
+    @contextmanager
+    def worker(
+        self, *, queues: Iterable[str] | None = None, grace: Seconds = 30, stop_grace: Seconds = 3
+    ) -> Iterator[None]:
+        """Schedule and execute in this process, for as long as the block lasts.
+
+        On the way out, steps get `grace` seconds to finish; then their runs wait for another
+        worker. A stopped step gets `stop_grace` seconds before it is interrupted.
+        """
+        seconds = checks.seconds("grace", grace)
+        served = [queues] if isinstance(queues, str) else queues
+        worker = self.start_worker(
+            queues=served, stop_grace=checks.seconds("stop_grace", stop_grace)
+        )
+        self._workers.append(worker)
+        try:
+            yield
+        except KeyboardInterrupt:
+            seconds = 0
+            raise
+        finally:
+            self._workers.remove(worker)
+            worker.close(seconds)
+
+    def start_worker(self, **options: Any) -> Worker:
+        """An escort also serves this process's other apps, whose flows its run may start."""
+        from giveway.operations.hosting import start_worker
+
+        kin = [app for app in _apps if app is not self and app.db == self.db]
+        flows, catalog = offering([*kin, self] if "escorts" in options else [self])
+        return start_worker(self.client, flows, catalog, **options)
+
+    def declared_client(self) -> Client:
+        """The client, once the database knows this app's flows and queues."""
+        if not self._is_declared:
+            self.client.declare(offering([self])[1])
+            self._is_declared = True
+        return self.client
+
+    def queue_slots(self) -> dict[str, int]:
+        """What the code declares. A flow's own queue has one slot unless something says more."""
+        specs = [flow.spec for flow in self.flows.values()]
+        return (
+            {spec.name: 1 for spec in specs if spec.queue is None}
+            | {spec.queue or spec.name: spec.slots for spec in specs if spec.slots is not None}
+            | self._queues
+        )
+
+    def _changed(self) -> None:
+        self._is_declared = False
+        for worker in self._workers:
+            worker.offer(*offering([self]))
+
+    def _handle(self, row: RunRow) -> Run[Any]:
+        flow = self.flows.get(row.flow) if row.project == self.project else None
+        return Run(self, row.id, flow.results if flow else ANY_RESULT)
+
+
+def offering(apps: Iterable[App]) -> tuple[list[Flow[..., Any]], Catalog]:
+    """The flows and the catalog of these apps. Of two with the same name, the later wins."""
+    flows: dict[tuple[str, str], Flow[..., Any]] = {}
+    queues: dict[tuple[str, str], int] = {}
+    projects = []
+    for app in apps:
+        projects.append(app.project)
+        flows |= {(app.project, name): flow for name, flow in app.flows.items()}
+        queues |= {(app.project, name): slots for name, slots in app.queue_slots().items()}
+    declared = [QueueSpec(*name, slots) for name, slots in queues.items()]
+    return list(flows.values()), Catalog([flow.spec for flow in flows.values()], declared, projects)
+
+
+def _origin(flow: Flow[..., Any]) -> str:
+    return f"{flow.function.__module__}.{flow.function.__qualname__}"

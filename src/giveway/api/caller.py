@@ -1,0 +1,143 @@
+"""Where a call comes from, a flow or anywhere else, decides how it is carried out."""
+
+import getpass
+import threading
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from giveway.common.commands import Actor, Change
+from giveway.common.errors import GivewayError
+from giveway.common.outcomes import Result, Verdict
+from giveway.common.reports import WaitSpec
+from giveway.common.status import WaitKind
+from giveway.common.values import digest
+from giveway.operations.client import Client
+from giveway.workers import calls
+from giveway.workers.scope import CURRENT
+
+
+def port(*, awaited: bool = False) -> calls.Port | None:
+    """The way into the run, if this is a flow's own code. A step's is not: it is not replayed."""
+    scope = CURRENT.get()
+    if scope is None or scope.step is not None:
+        return None
+    execution = scope.execution
+    if execution.over:
+        return None
+    if threading.get_ident() != execution.thread:
+        raise GivewayError(
+            "Steps, starts and waits must be called on the flow's own thread, or a replay could "
+            "not tell them apart. To overlap steps, write an `async def` flow and "
+            "`await step.acall(...)`; or start child runs."
+        )
+    return (awaited and execution.branches) or calls.Blocking(execution)
+
+
+def waiting_port(call: str, *, awaited: bool) -> calls.Port | None:
+    found = port(awaited=awaited)
+    if found is not None and found.execution.branches is not None and not awaited:
+        raise GivewayError(f"In an `async def` flow, use `await a{call}(...)` for `{call}(...)`.")
+    return found
+
+
+def flow_port(call: str, *, awaited: bool) -> calls.Port:
+    found = waiting_port(call, awaited=awaited)
+    if found is None:
+        raise GivewayError(f"giveway.{call}() pauses a run, so only a flow's own code can call it.")
+    return found
+
+
+def actor() -> Actor:
+    scope = CURRENT.get()
+    return local_user("Python") if scope is None else Actor(f"run {scope.execution.run_id}")
+
+
+@cache
+def local_user(interface: str) -> Actor:
+    try:
+        return Actor(f"{getpass.getuser()} ({interface})")
+    except (KeyError, OSError):  # a container's user may have no name
+        return Actor(interface)
+
+
+def send(client: Client, label: str, arguments: object, command: Change) -> Any:
+    """From a flow it takes effect once; `label` and `arguments` then identify it on replay."""
+    inside = port()
+    if inside is None:
+        return client.send(command)
+    _require_same_database(inside, client)
+    return calls.complete(calls.call(inside, label, arguments, command))
+
+
+async def asend(client: Client, label: str, arguments: object, command: Change) -> Any:
+    inside = port(awaited=True)
+    if inside is None:
+        import asyncio
+
+        return await asyncio.to_thread(client.send, command)
+    _require_same_database(inside, client)
+    return await calls.call(inside, label, arguments, command)
+
+
+async def verdicts(
+    client: Client,
+    call: str,
+    run_ids: list[int],
+    *,
+    fail_fast: bool,
+    timeout: float | None,
+    release: bool,
+    awaited: bool,
+) -> list[Verdict] | None:
+    """None at the timeout. Suspends only when `awaited`."""
+    inside = waiting_port(call, awaited=awaited)
+    if inside is not None:
+        _require_same_database(inside, client)
+        spec = WaitSpec(call, WaitKind.RUNS, digest(run_ids), release, timeout, run_ids, fail_fast)
+        outcome = await calls.wait(inside, spec)
+        if outcome.status is Result.TIMED_OUT:
+            return None
+        return msgspec.json.decode(outcome.value, type=list[Verdict])
+    scope = CURRENT.get()
+    if (
+        scope is not None
+        and scope.step is not None
+        and scope.execution.worker.db.name == client.db.name
+    ):
+        raise GivewayError(
+            "A step cannot wait for a run: it would keep its slot, and could deadlock. "
+            "Wait in the flow, which lends its slot."
+        )
+    if awaited:
+        return await _watch_on_a_thread(client, run_ids, fail_fast, timeout)
+    return client.watch(run_ids, fail_fast=fail_fast, timeout=timeout)
+
+
+async def _watch_on_a_thread(
+    client: Client, run_ids: list[int], fail_fast: bool, timeout: float | None
+) -> list[Verdict] | None:
+    """Not on the loop's own pool, which a few long waits would fill."""
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    cancelled, pool = threading.Event(), ThreadPoolExecutor(1)
+    try:
+        return await asyncio.wrap_future(
+            pool.submit(
+                client.watch, run_ids, fail_fast=fail_fast, timeout=timeout, cancelled=cancelled
+            )
+        )
+    finally:
+        cancelled.set()
+        pool.shutdown(wait=False)
+
+
+def _require_same_database(inside: calls.Port, client: Client) -> None:
+    here = inside.execution.worker.db.name
+    if here != client.db.name:
+        raise GivewayError(
+            f"This run is in {here}, and cannot lend to or replay runs in {client.db.name}. "
+            "Use the other database from a step."
+        )

@@ -1,0 +1,54 @@
+"""What the code of a flow or a step can know of its own run."""
+
+import hashlib
+from typing import Any
+
+from giveway.api.tasks import Task
+from giveway.common.errors import GivewayError, InvalidInput
+from giveway.workers.scope import CURRENT, Scope
+
+
+class Current:
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._execution = execution = scope.execution
+        self.run_id = execution.run_id
+        self.queue = execution.order.queue
+        self.attempt = scope.attempt
+        """Counts from 1: the step's attempt inside a step, else the flow's."""
+
+    @property
+    def task(self) -> Task | None:
+        code: Any = self._execution.code
+        task_id = self._execution.order.task_id
+        return None if task_id is None else Task(code.app, task_id)
+
+    @property
+    def step_key(self) -> str:
+        """The same on every attempt at this call of this step: an idempotency key."""
+        name = f"{self._execution.worker.database_id} {self.run_id} {self._scope.step}"
+        return hashlib.blake2b(name.encode(), digest_size=16).hexdigest()
+
+    @property
+    def stopping(self) -> bool:
+        """True once this code has been asked to end. It is interrupted a few seconds later."""
+        return self._scope.told or self._execution.leaving is not None
+
+    def progress(self, done: float, total: float | None = None) -> None:
+        try:
+            progress = _number(done), None if total is None else _number(total)
+        except (TypeError, ValueError):
+            raise InvalidInput(f"progress takes numbers, not {done!r} of {total!r}.") from None
+        self._execution.open_notebook().progress = progress
+
+
+def _number(value: float) -> float:
+    number = float(value)
+    return int(number) if number.is_integer() else number
+
+
+def current() -> Current:
+    scope = CURRENT.get()
+    if scope is None:
+        raise GivewayError("giveway.current() is for the code of a flow or a step that is running.")
+    return Current(scope)

@@ -1,0 +1,205 @@
+"""A flow, and starting it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack
+
+import msgspec
+
+from giveway.api import caller, escort
+from giveway.api.run import Run
+from giveway.api.signatures import Parameters, hint_of
+from giveway.common import checks, commands
+from giveway.common.catalog import FlowSpec, key_parameters
+from giveway.common.checks import Seconds
+from giveway.common.errors import InvalidInput, unknown
+from giveway.common.status import FlowStatus, OnBusy
+from giveway.common.values import Codec
+from giveway.operations import starting
+from giveway.operations.views import flows
+from giveway.workers.scope import CURRENT
+
+if TYPE_CHECKING:
+    from giveway.api.app import App
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class FlowOptions(TypedDict, total=False):
+    name: str
+    queue: str
+    slots: int
+    key: str
+    key_slots: int
+    priority: int
+    on_busy: OnBusy | str
+    retries: int
+    backoff: Seconds
+    timeout: Seconds
+    version: str
+
+
+class Starter(Generic[P, R]):
+    """A flow, with the options of one start."""
+
+    def __init__(self, flow: Flow[P, R], options: starting.StartOptions) -> None:
+        self._flow = flow
+        self._options = options
+
+    def options(self, **options: Unpack[starting.StartOptions]) -> Starter[P, R]:
+        """Options for one start: `flow.options(priority=5).start(...)`."""
+        return Starter(self._flow, {**self._options, **options})
+
+    def start(self, *args: P.args, **kwargs: P.kwargs) -> Run[R]:
+        """Queue a run. It is on disk when this returns. Inside a flow, the run is its child."""
+        return self._start([self._flow.parameters.from_call(args, kwargs)])[0]
+
+    async def astart(self, *args: P.args, **kwargs: P.kwargs) -> Run[R]:
+        return (await self._astart([self._flow.parameters.from_call(args, kwargs)]))[0]
+
+    def start_many(self, calls: Iterable[Mapping[str, Any]]) -> list[Run[R]]:
+        """Queue a run for each dict of parameters: all of them in one commit, or none."""
+        return self._start(self._each(calls))
+
+    async def astart_many(self, calls: Iterable[Mapping[str, Any]]) -> list[Run[R]]:
+        return await self._astart(self._each(calls))
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Start, and wait for the result, with a worker in this process if none is alive.
+
+        Inside an event loop, calling an `async def` flow gives an awaitable, as `acall` does.
+        """
+        if self._flow.is_async and _in_event_loop():
+            return self.acall(*args, **kwargs)  # type: ignore[return-value]
+        caller.waiting_port("call", awaited=False)
+        run = self.start(*args, **kwargs)
+        return run.result() if CURRENT.get() else escort.result(run)
+
+    async def acall(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        run = await self.astart(*args, **kwargs)
+        return await (run.aresult() if CURRENT.get() else escort.aresult(run))
+
+    def _each(self, calls: Iterable[Mapping[str, Any]]) -> list[str]:
+        stored = []
+        for index, kwargs in enumerate(calls):
+            try:
+                if not isinstance(kwargs, Mapping):
+                    raise InvalidInput(
+                        f"Expected a dict of parameters, not {type(kwargs).__name__}."
+                    )
+                stored.append(self._flow.parameters.from_call((), kwargs))
+            except InvalidInput as error:
+                raise InvalidInput(f"Item {index} of start_many: {error}") from None
+        return stored
+
+    def _start(self, params: list[str]) -> list[Run[R]]:
+        return self._handles(caller.send(*self._request(params)))
+
+    async def _astart(self, params: list[str]) -> list[Run[R]]:
+        return self._handles(await caller.asend(*self._request(params)))
+
+    def _request(self, params: list[str]) -> tuple[Any, str, object, commands.Start]:
+        flow = self._flow
+        command = starting.start_command(flow.spec, params, caller.actor(), self._options)
+        # Stored JSON keeps the order of a set or a dict, which may differ in another process.
+        arguments = None if caller.port() is None else [flow.parameters.load(p) for p in params]
+        return flow.app.declared_client(), f"start {flow.name}", arguments, command
+
+    def _handles(self, run_ids: list[int]) -> list[Run[R]]:
+        app, results = self._flow.app, self._flow.results
+        return [Run(app, run_id, results) for run_id in run_ids]
+
+
+class Flow(Starter[P, R]):
+    def __init__(self, app: App, function: Callable[..., Any], options: FlowOptions) -> None:
+        super().__init__(self, {})
+        functools.update_wrapper(self, function)
+        checks.options("A flow", options, FlowOptions.__annotations__)
+        self.app = app
+        self.function = function
+        self.name = checks.name("A flow's name", options.get("name") or function.__name__)
+        self.is_async = inspect.iscoroutinefunction(function)
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise InvalidInput(f"Flow {self.name!r} is a generator. A flow returns its result.")
+        self.backoff = checks.seconds("backoff", options.get("backoff", 1))
+        hint = functools.partial(hint_of, function)
+        self.parameters = Parameters(self.name, inspect.signature(function), hint)
+        self.spec = self._spec(options)
+
+    def __repr__(self) -> str:
+        return f"<Flow {self.name}>"
+
+    @cached_property
+    def results(self) -> Codec:
+        return Codec(hint_of(self.function, "return"), f"The result of flow {self.name!r}")
+
+    @property
+    def status(self) -> FlowStatus:
+        with self.app.declared_client().reading() as sql:
+            status: FlowStatus = flows.get(sql, self.app.project, self.name)["status"]
+        return status
+
+    def stop(self) -> None:
+        """Stop the going runs and take the queued ones out of the queue, in one step."""
+        self._send("stop", commands.StopFlow(self.app.project, self.name, caller.actor()))
+
+    def pause(self) -> None:
+        """Put the flow on hold: its queued runs stay queued, and going ones go on."""
+        self._send("pause", commands.HoldFlow(self.app.project, self.name, True))
+
+    def resume(self) -> None:
+        self._send("resume", commands.HoldFlow(self.app.project, self.name, False))
+
+    def bind(self, params: str) -> Callable[[], Any]:
+        _ = self.results.adapter  # a type that cannot be stored is reported before the work is done
+        return functools.partial(self.function, **self.parameters.load(params))
+
+    def _send(self, verb: str, command: commands.Change) -> None:
+        caller.send(self.app.declared_client(), f"{verb} flow", self.name, command)
+
+    def _spec(self, options: FlowOptions) -> FlowSpec:
+        def given(option: str, check: Callable[[str, Any], Any]) -> Any:
+            value = options.get(option)
+            return None if value is None else check(option, value)
+
+        code = getattr(inspect.unwrap(self.function), "__code__", None)
+        key = given("key", checks.name)
+        return FlowSpec(
+            project=self.app.project,
+            name=self.name,
+            queue=given("queue", checks.name),
+            slots=given("slots", checks.whole),
+            key=key,
+            key_slots=checks.whole("key_slots", options.get("key_slots", 1), least=1),
+            key_defaults=self._key_defaults(key),
+            priority=checks.priority(options.get("priority", 0)),
+            on_busy=checks.choice("on_busy", options.get("on_busy", OnBusy.QUEUE), OnBusy),
+            retries=checks.whole("retries", options.get("retries", 0)),
+            timeout=given("timeout", checks.seconds),
+            version=given("version", checks.name),
+            file=checks.storable(str(Path(code.co_filename).resolve())) if code else None,
+            summary=checks.storable((inspect.getdoc(self.function) or "").partition("\n")[0]),
+        )
+
+    def _key_defaults(self, key: str | None) -> str:
+        declared, defaults = self.parameters.declared, {}
+        for name in key_parameters(key or ""):
+            if name not in declared:
+                raise InvalidInput(f"key {key!r}: {unknown('parameter', name, declared)}")
+            if (default := declared[name].default) is not inspect.Parameter.empty:
+                defaults[name] = default
+        if all(isinstance(value, str | int | None) for value in defaults.values()):
+            return msgspec.json.encode(defaults).decode()
+        return Codec(dict[str, Any], f"The defaults of flow {self.name!r}").dump(defaults)
+
+
+def _in_event_loop() -> bool:
+    asyncio = sys.modules.get("asyncio")
+    return asyncio is not None and asyncio._get_running_loop() is not None

@@ -1,0 +1,171 @@
+"""Waits other than for runs. Each pauses the run; `release=True` gives up its queue slot."""
+
+import json
+import time
+from typing import Any, TypeVar, overload
+
+from giveway.api import caller
+from giveway.api.tasks import Task
+from giveway.common import checks
+from giveway.common.checks import Seconds
+from giveway.common.errors import InvalidInput
+from giveway.common.outcomes import Outcome, Result
+from giveway.common.reports import WaitSpec
+from giveway.common.status import Role, WaitKind
+from giveway.common.values import Codec, digest
+from giveway.workers import calls
+from giveway.workers.calls import complete
+from giveway.workers.scope import CURRENT
+
+T = TypeVar("T")
+
+_NAP = 0.02  # seconds; a step sleeps in pieces, between which it can be interrupted
+
+
+def sleep(seconds: Seconds, *, release: bool = False) -> None:
+    """In a flow it survives restarts, and holds no thread for long. Elsewhere it only sleeps."""
+    complete(_sleep(seconds, release, awaited=False))
+
+
+async def asleep(seconds: Seconds, *, release: bool = False) -> None:
+    await _sleep(seconds, release, awaited=True)
+
+
+def wait_for_blockers(*, timeout: Seconds | None = None, release: bool = False) -> list[Task]:
+    """The Wait: queue the blockers of this run's task, and hold until all it waits on is done."""
+    return complete(_tasks("wait_for_blockers", WaitKind.BLOCKERS, False, timeout, release, False))
+
+
+async def await_for_blockers(
+    *, timeout: Seconds | None = None, release: bool = False
+) -> list[Task]:
+    return await _tasks("wait_for_blockers", WaitKind.BLOCKERS, False, timeout, release, True)
+
+
+def run_steps(
+    parallel: bool = False, *, timeout: Seconds | None = None, release: bool = False
+) -> list[Task]:
+    """Run the children of this run's task, in order or all at once, until each is done."""
+    return complete(_tasks("run_steps", WaitKind.STEPS, parallel, timeout, release, False))
+
+
+async def arun_steps(
+    parallel: bool = False, *, timeout: Seconds | None = None, release: bool = False
+) -> list[Task]:
+    return await _tasks("run_steps", WaitKind.STEPS, parallel, timeout, release, True)
+
+
+@overload
+def ask(
+    question: str,
+    *,
+    details: str | None = None,
+    role: Role | str = ...,
+    timeout: Seconds | None = None,
+    release: bool = False,
+) -> bool: ...
+@overload
+def ask(
+    question: str,
+    type: type[T],
+    details: str | None = None,
+    role: Role | str = ...,
+    timeout: Seconds | None = None,
+    *,
+    release: bool = False,
+) -> T: ...
+@overload
+def ask(
+    question: str,
+    type: object,
+    details: str | None = None,
+    role: Role | str = ...,
+    timeout: Seconds | None = None,
+    *,
+    release: bool = False,
+) -> Any: ...
+def ask(
+    question: str,
+    type: object = bool,
+    details: str | None = None,
+    role: Role | str = Role.OPERATOR,
+    timeout: Seconds | None = None,
+    *,
+    release: bool = False,
+) -> Any:
+    """The run is `needs_you` until someone of that role answers. Raises `TimeoutError`."""
+    return complete(_ask(question, type, details, role, timeout, release, False))
+
+
+async def aask(
+    question: str,
+    type: object = bool,
+    details: str | None = None,
+    role: Role | str = Role.OPERATOR,
+    timeout: Seconds | None = None,
+    *,
+    release: bool = False,
+) -> Any:
+    return await _ask(question, type, details, role, timeout, release, True)
+
+
+async def _sleep(given: Seconds, release: bool, *, awaited: bool) -> None:
+    # "Until then" is often worked out from the clock, and may have passed.
+    seconds = checks.seconds("The time to sleep", checks.not_negative(given))
+    port = caller.waiting_port("sleep", awaited=awaited)
+    if port is not None:
+        await calls.wait(port, WaitSpec("sleep", WaitKind.SLEEP, "", release, seconds))
+    elif awaited:
+        import asyncio
+
+        await asyncio.sleep(seconds)
+    else:
+        until = time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0:
+            time.sleep(left if CURRENT.get() is None else min(left, _NAP))
+
+
+async def _tasks(
+    call: str, kind: WaitKind, parallel: bool, timeout: Seconds | None, release: bool, awaited: bool
+) -> list[Task]:
+    port = caller.flow_port(call, awaited=awaited)
+    seconds = checks.optional_seconds("timeout", timeout)
+    spec = WaitSpec(call, kind, "", release, seconds, parallel=bool(parallel))
+    outcome = _in_time(await calls.wait(port, spec), f"{call}() was not over", seconds)
+    code: Any = port.execution.code
+    return [Task(code.app, task_id) for task_id in json.loads(outcome.value)]
+
+
+async def _ask(
+    question: str,
+    hint: object,
+    details: str | None,
+    role: Role | str,
+    timeout: Seconds | None,
+    release: bool,
+    awaited: bool,
+) -> Any:
+    port = caller.flow_port("ask", awaited=awaited)
+    codec = Codec(hint, f"The answer to {question!r}")
+    asked = {
+        "question": checks.text("The question", question),
+        "details": None if details is None else checks.storable(str(details)),
+        "role": checks.choice("role", role, Role),
+        "schema": codec.schema(),
+    }
+    seconds = checks.optional_seconds("timeout", timeout)
+    while True:
+        spec = WaitSpec("ask", WaitKind.ASK, digest(question), release, seconds)
+        spec.question = json.dumps(asked)
+        outcome = _in_time(await calls.wait(port, spec), f"Nobody answered {question!r}", seconds)
+        try:
+            return codec.load(json.loads(outcome.value)["value"])
+        except InvalidInput as error:
+            # It fits the schema, and not a validator that only this code has: ask again.
+            asked["refusal"] = str(error)
+
+
+def _in_time(outcome: Outcome, what: str, seconds: float | None) -> Outcome:
+    if outcome.status is Result.TIMED_OUT:
+        raise TimeoutError(f"{what} within {seconds or 0:g} s.")
+    return outcome

@@ -1,0 +1,1 @@
+"""What every layer shares: statuses, errors, messages and stored values."""

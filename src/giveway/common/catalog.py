@@ -1,0 +1,85 @@
+"""What code declares about its flows and queues, as the scheduler needs to know it."""
+
+import string
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from giveway.common.errors import InvalidInput
+from giveway.common.status import OnBusy
+
+MAX_NAME = 500  # characters in the name of a project, flow, queue or step, or in a key
+MAX_NUMBER = 2**31 - 1  # slots, retries, and priorities of either sign
+
+
+class FlowSpec(Struct, frozen=True, omit_defaults=True):
+    project: str
+    name: str
+    queue: str | None = None
+    slots: int | None = None
+    key: str | None = None
+    key_slots: int = 1
+    key_defaults: str = "{}"  # JSON of the default parameters that the key reads
+    priority: int = 0
+    on_busy: OnBusy = OnBusy.QUEUE
+    retries: int = 0
+    timeout: float | None = None
+    version: str | None = None
+    file: str | None = None
+    summary: str = ""
+
+    def key_for(self, params: str) -> str | None:
+        """The run's key, from its parameters as they are stored."""
+        if self.key is None:
+            return None
+        values = msgspec.json.decode(self.key_defaults) | msgspec.json.decode(params)
+        try:
+            key = _KeyFormatter().vformat(self.key, (), values)
+        except (LookupError, TypeError, ValueError) as error:
+            raise InvalidInput(
+                f"The key {self.key!r} of flow {self.name!r} cannot be made from its parameters: "
+                f"{type(error).__name__}: {error}"
+            ) from None
+        if len(key) > MAX_NAME or "\0" in key:
+            raise InvalidInput(
+                f"The key of flow {self.name!r} must be at most {MAX_NAME} characters, with no NUL."
+            )
+        return key
+
+
+class QueueSpec(Struct, frozen=True):
+    project: str
+    name: str
+    slots: int
+
+
+class Catalog(Struct):
+    flows: list[FlowSpec] = []
+    queues: list[QueueSpec] = []
+    projects: list[str] = []
+    broken: dict[str, str] = {}  # the error of each flow file that does not load
+
+
+class _KeyFormatter(string.Formatter):
+    """`{order.shop}` and `{order[shop]}` both read stored JSON, and never an object's attribute."""
+
+    def get_field(self, field_name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        value: Any = kwargs
+        for part in _field_path(field_name):
+            value = value[int(part) if isinstance(value, list) else part]
+        return value, field_name
+
+
+def key_parameters(template: str) -> list[str]:
+    """The parameters that a key template reads."""
+    try:
+        fields = [field for _, field, _, _ in string.Formatter().parse(template)]
+    except ValueError as error:
+        raise InvalidInput(f"key {template!r} is not a valid template: {error}") from None
+    return [_field_path(field)[0] for field in fields if field is not None]
+
+
+def _field_path(field: str) -> list[str]:
+    return field.replace("]", "").replace("[", ".").split(".")

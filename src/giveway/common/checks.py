@@ -1,0 +1,92 @@
+"""Checks of options. Each error names the option, what was expected and what came."""
+
+from collections.abc import Collection, Iterable
+from datetime import timedelta
+from enum import StrEnum
+from typing import TypeVar
+
+from giveway.common.catalog import MAX_NAME, MAX_NUMBER
+from giveway.common.errors import InvalidInput, unknown
+
+Seconds = float | timedelta
+Choice = TypeVar("Choice", bound=StrEnum)
+
+MAX_TEXT = 10_000  # characters in a title, a question or who asked
+_MAX_SECONDS = 100 * 365 * 86_400
+
+
+def name(option: str, value: object) -> str:
+    if not (isinstance(value, str) and value.strip() and value.isprintable()):
+        raise InvalidInput(f"{option} must be a name of printable characters, not {_show(value)}.")
+    if len(value) > MAX_NAME:
+        raise InvalidInput(f"{option} must be at most {MAX_NAME} characters, not {len(value)}.")
+    return value
+
+
+def text(option: str, value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise InvalidInput(f"{option} must be some text, not {_show(value)}.")
+    if len(value) > MAX_TEXT:
+        raise InvalidInput(f"{option} must be at most {MAX_TEXT} characters, not {len(value)}.")
+    if storable(value) != value:
+        raise InvalidInput(f"{option} must be valid Unicode with no NUL, not {_show(value)}.")
+    return value
+
+
+def whole(option: str, value: object, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= MAX_NUMBER:
+        raise InvalidInput(
+            f"{option} must be a whole number from {least} to {MAX_NUMBER}, not {_show(value)}."
+        )
+    return value
+
+
+def priority(value: object) -> int:
+    return whole("priority", value, -MAX_NUMBER)
+
+
+def seconds(option: str, value: object) -> float:
+    number = value.total_seconds() if isinstance(value, timedelta) else value
+    if (
+        isinstance(number, bool)
+        or not isinstance(number, int | float)
+        or not 0 <= number <= _MAX_SECONDS
+    ):
+        raise InvalidInput(
+            f"{option} must be a number of seconds or a timedelta, from 0 to 100 years, "
+            f"not {_show(value)}."
+        )
+    return float(number)
+
+
+def not_negative(value: Seconds) -> Seconds:
+    if isinstance(value, timedelta):
+        return max(value, timedelta())
+    return 0 if isinstance(value, int | float) and value < 0 else value
+
+
+def optional_seconds(option: str, value: object) -> float | None:
+    return None if value is None else seconds(option, value)
+
+
+def choice(option: str, value: object, kind: type[Choice]) -> Choice:
+    for member in kind:
+        if isinstance(value, str) and value.casefold() == member.value:
+            return member
+    raise InvalidInput(f"{option} must be one of {', '.join(kind)}, not {_show(value)}.")
+
+
+def options(subject: str, given: Iterable[str], known: Collection[str]) -> None:
+    for option in given:
+        if option not in known:
+            raise InvalidInput(f"{subject} cannot take that. {unknown('option', option, known)}")
+
+
+def storable(value: str) -> str:
+    """Text from a log or an error, with what no database accepts written as escapes."""
+    return value.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def _show(value: object) -> str:
+    shown = repr(value)
+    return shown if len(shown) <= 80 else shown[:77] + "..."

@@ -1,0 +1,183 @@
+"""What anyone may ask of the scheduler. Values from users travel as JSON text."""
+
+from msgspec import Struct
+
+from giveway.common.catalog import Catalog, FlowSpec
+from giveway.common.status import Relation
+
+
+class Message(Struct, tag=True, array_like=True, gc=False):
+    pass
+
+
+class Actor(Struct, array_like=True, frozen=True, gc=False):
+    """Who asked."""
+
+    text: str | None = None
+    user_id: int | None = None
+
+    def __str__(self) -> str:
+        return self.text or (f"user {self.user_id}" if self.user_id else "someone")
+
+
+class Declare(Message):
+    catalog: Catalog
+
+
+class Start(Message):
+    """Queue one run for each of `params`. Answers their ids."""
+
+    flow: FlowSpec
+    params: list[str]
+    by: Actor = Actor()
+    queue: str | None = None
+    priority: int | None = None
+    idempotency_key: str | None = None
+    delay: float | None = None
+    detached: bool = False
+    force_removal: bool = False
+
+
+class StopRun(Message):
+    run_id: int
+    by: Actor = Actor()
+
+
+class StopFlow(Message):
+    """Answers the ids of the runs that were going, and of those that were queued."""
+
+    project: str
+    flow: str
+    by: Actor = Actor()
+
+
+class HoldFlow(Message):
+    project: str
+    flow: str
+    held: bool
+
+
+class RetryRun(Message):
+    run_id: int
+    fresh: bool = False
+    from_step: str | None = None
+    by: Actor = Actor()
+
+
+class Bump(Message):
+    run_id: int
+
+
+class Answer(Message):
+    """`question` is the name of the open question that `value` was checked against."""
+
+    run_id: int
+    question: str
+    value: str
+    by: Actor = Actor()
+
+
+class SetSlots(Message):
+    project: str
+    queue: str
+    slots: int | None  # None follows the project
+
+
+class SaveProject(Message):
+    """Create the project or change it. An empty `default_flow` removes it."""
+
+    name: str
+    slots: int | None = None
+    default_flow: str | None = None
+    must_be_new: bool = False
+
+
+class NewTask(Struct, omit_defaults=True):
+    """A negative id names another task of the same command: -1 is the first."""
+
+    title: str
+    flow: str | None = None
+    params: str = "{}"
+    queue: str | None = None
+    parent: int | None = None
+    branch: str | None = None
+    done: bool = False
+    blocks: list[int] = []
+    blocked_by: list[int] = []
+    follows: list[int] = []
+    followed_by: list[int] = []
+
+
+class CreateTasks(Message):
+    """All of them with their relations, or none. Answers their ids."""
+
+    project: str
+    tasks: list[NewTask]
+
+
+class UpdateTask(Message):
+    """`changes` may hold title, flow, params, queue, parent, branch and done."""
+
+    task_id: int
+    changes: dict[str, str | int | bool | None]
+    by: Actor = Actor()
+
+
+class Relate(Message):
+    """Read as "task blocks other" or "task follows other"."""
+
+    task_id: int
+    kind: Relation
+    other_id: int
+    remove: bool = False
+
+
+class DispatchTask(Message):
+    """Answers the id of the task's live run, queueing one if it has none."""
+
+    task_id: int
+    by: Actor = Actor()
+
+
+class Query(Message):
+    """A command that changes nothing, so it needs no receipt."""
+
+
+class Explain(Query):
+    run_id: int
+
+
+class IsServed(Query):
+    """Whether a worker that stays around can take the run, or the run has ended."""
+
+    run_id: int
+
+
+class Loans(Query):
+    """Answers [borrower, lender] pairs of run ids, for every queue."""
+
+
+class Watch(Query):
+    """Answers `Verdict`s once the runs have ended; with `fail_fast`, the first bad one alone."""
+
+    run_ids: list[int]
+    fail_fast: bool = False
+
+
+Change = (
+    Declare
+    | Start
+    | StopRun
+    | StopFlow
+    | HoldFlow
+    | RetryRun
+    | Bump
+    | Answer
+    | SetSlots
+    | SaveProject
+    | CreateTasks
+    | UpdateTask
+    | Relate
+    | DispatchTask
+)
+Command = Change | Explain | IsServed | Loans | Watch

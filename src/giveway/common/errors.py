@@ -1,0 +1,83 @@
+"""The errors that giveway raises, and those that flows raise to steer it."""
+
+import difflib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from giveway.common.checks import Seconds
+
+
+class GivewayError(Exception):
+    """An error whose message says all that a user needs: no traceback is shown for it."""
+
+
+class InvalidInput(GivewayError, ValueError):
+    """A parameter, option or value is not what was expected."""
+
+
+class NotFound(GivewayError, LookupError):
+    """No such flow, run, queue, project or task."""
+
+
+class Refused(GivewayError):
+    """The request does not fit the present state, and nothing was stored."""
+
+
+class Deadlock(Refused):
+    """The wait or relation would close a loop."""
+
+
+class StorageError(GivewayError):
+    """The database cannot be opened, read or written."""
+
+
+class ReplayMismatch(GivewayError):
+    """The flow's code no longer makes the calls that this run has stored."""
+
+
+class RunFailed(GivewayError):
+    """The run whose result was asked for has failed."""
+
+    def __init__(self, message: str, run_id: int = 0) -> None:
+        super().__init__(message)
+        self.run_id = run_id
+
+
+class RunStopped(GivewayError):
+    """The run whose result was asked for was stopped."""
+
+    def __init__(self, message: str, run_id: int = 0) -> None:
+        super().__init__(message)
+        self.run_id = run_id
+
+
+class StepFailed(GivewayError):
+    """Stands in, on replay, for a step's error whose class can no longer be found."""
+
+
+class Fail(Exception):
+    """Raise it to fail a step or a flow without using its retries."""
+
+
+class Retry(Exception):
+    """Raise it to choose how many seconds pass before the next attempt."""
+
+    def __init__(self, message: str = "a retry was asked for", *, after: "Seconds" = 0) -> None:
+        from giveway.common.checks import seconds  # which imports this module
+
+        super().__init__(message)
+        self.after = seconds("after", after)
+
+
+def unknown(noun: str, name: str, known: Iterable[str]) -> NotFound:
+    """The error for a name that does not exist, with the nearest one that does."""
+    names = sorted(known)
+    by_case = {known_name.casefold(): known_name for known_name in names}
+    if nearest := difflib.get_close_matches(name.casefold(), by_case, n=1):
+        hint = f" Did you mean {by_case[nearest[0]]!r}?"
+    elif names:
+        hint = f" Known: {', '.join(names[:10])}{', ...' if len(names) > 10 else '.'}"
+    else:
+        hint = ""
+    return NotFound(f"There is no {noun} named {name!r}.{hint}")

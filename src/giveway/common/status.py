@@ -1,0 +1,67 @@
+"""The words for what a run and a flow are doing."""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    """Where a run stands."""
+
+    QUEUED = "queued"
+    RUNNING = "running"
+    STOPPING = "stopping"
+    BLOCKED = "blocked"
+    NEEDS_YOU = "needs_you"
+    DONE = "done"
+    FAILED = "failed"
+    STOPPED = "stopped"
+
+
+ENDED = frozenset({Status.DONE, Status.FAILED, Status.STOPPED})
+
+
+class FlowStatus(StrEnum):
+    """Whether a flow has going runs, queued runs, both or neither."""
+
+    IDLE = "idle"
+    QUEUED = "queued"
+    RUNNING = "running"
+    RUNNING_AND_QUEUED = "running_and_queued"
+
+
+class OnBusy(StrEnum):
+    """What a start does when the same flow and key already has a live run."""
+
+    QUEUE = "queue"
+    SKIP = "skip"
+    LATEST = "latest"
+    REPLACE = "replace"
+
+
+class WaitKind(StrEnum):
+    """What a run can wait for."""
+
+    RUNS = "runs"
+    SLEEP = "sleep"
+    BLOCKERS = "blockers"
+    STEPS = "steps"
+    ASK = "ask"
+    BACKOFF = "backoff"  # between a step's attempts
+    NEXT_ATTEMPT = "next_attempt"  # between a flow's
+
+
+TIMERS = frozenset({WaitKind.SLEEP, WaitKind.BACKOFF, WaitKind.NEXT_ATTEMPT})
+
+
+class Role(StrEnum):
+    """What a user may do. Each role includes those before it."""
+
+    VIEWER = "viewer"
+    OPERATOR = "operator"
+    ADMIN = "admin"
+
+
+class Relation(StrEnum):
+    """How one task comes to wait on another."""
+
+    BLOCKS = "blocks"
+    FOLLOWS = "follows"

@@ -1,0 +1,143 @@
+"""Users' values as stored JSON, by way of their type hints. Nothing is ever pickled."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from giveway.common.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter, ValidationError
+
+MAX_VALUE = 64 * 2**20  # bytes of JSON in one set of parameters, or one result
+_NAMED_PROBLEMS = 10
+
+
+class Codec:
+    """Stores and restores values of one type. `what` names them in errors."""
+
+    def __init__(self, hint: Any, what: str) -> None:
+        self.hint = hint
+        self.what = what
+
+    @cached_property
+    def adapter(self) -> "TypeAdapter[Any]":
+        # Imported late: it is most of the start-up time of a command that only looks.
+        from pydantic import ConfigDict, PydanticUserError, TypeAdapter
+
+        config = ConfigDict(
+            ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants"
+        )
+        try:
+            # Wrapped, because pydantic takes no config for a bare dataclass or TypedDict.
+            return TypeAdapter(tuple[self.hint], config=config)  # type: ignore[name-defined]
+        except PydanticUserError as error:
+            cause = error.message.partition(". ")[0]
+            raise InvalidInput(f"{self.what} cannot be stored as JSON: {cause}.") from None
+
+    def dump(self, value: object) -> str:
+        """Check the value against the hint, converting where that is safe, and answer its JSON."""
+        return self.round_trip(value)[0]
+
+    def round_trip(self, value: object) -> tuple[str, Any]:
+        """The JSON, and what it reads back as. What would not read back is refused now."""
+        adapter = self.adapter
+        try:
+            checked = adapter.validator.validate_python((value,))
+        except ValueError as error:
+            raise self._misfit(error) from None
+        stored = self._to_json(checked)
+        return stored, self.load(stored)
+
+    def load(self, stored: str) -> Any:
+        adapter = self.adapter
+        try:
+            return adapter.validator.validate_json(f"[{stored}]")[0]
+        except ValueError as error:
+            raise self._misfit(error) from None
+
+    def check_json(self, text: str) -> str:
+        """As `dump`, for a value that arrives as JSON."""
+        return self._to_json((self.load(text),))
+
+    def schema(self) -> dict[str, Any]:
+        """The JSON Schema of the values."""
+        wrapped = self.adapter.json_schema()
+        definitions = {"$defs": wrapped["$defs"]} if "$defs" in wrapped else {}
+        return {**wrapped["prefixItems"][0], **definitions}
+
+    def _to_json(self, wrapped: object) -> str:
+        try:
+            stored = self.adapter.serializer.to_json(wrapped, by_alias=True, round_trip=True)
+        except (ValueError, RuntimeError, TypeError) as error:
+            raise InvalidInput(
+                f"{self.what} cannot be stored: {error}. Use JSON values, dataclasses, pydantic "
+                "models, dates, decimals or bytes."
+            ) from None
+        if len(stored) > MAX_VALUE:
+            raise InvalidInput(
+                f"{self.what} would take {len(stored) // 2**20} MiB, and the limit is "
+                f"{MAX_VALUE // 2**20} MiB. Write it to a file, and pass its name."
+            )
+        return stored[1:-1].decode()
+
+    def _misfit(self, error: "ValidationError | ValueError") -> InvalidInput:
+        from pydantic import ValidationError
+
+        if not isinstance(error, ValidationError):
+            return InvalidInput(f"{self.what}: {error}")
+        problems = []
+        for problem in error.errors(include_url=False)[:_NAMED_PROBLEMS]:
+            where = ".".join(str(part) for part in problem["loc"][1:])
+            given = "" if problem["type"] == "missing" else f", not {_brief(problem['input'])}"
+            problems.append(f"{where + ': ' if where else ''}{problem['msg']}{given}")
+        return InvalidInput(f"{self.what}: {'; '.join(problems)}.")
+
+
+def _brief(value: object) -> str:
+    import reprlib
+
+    return reprlib.repr(value)
+
+
+def digest(value: object) -> str:
+    """A fingerprint of arguments that is the same in every process.
+
+    Objects with no JSON form, such as a client or a connection, count by their class alone.
+    """
+    try:
+        encoded = _sorted_json(value)
+    except (TypeError, ValueError, RecursionError):
+        try:
+            encoded = _sorted_json(_with_text_keys(value))
+        except (TypeError, ValueError, RecursionError):
+            encoded = b""
+    return hashlib.blake2b(encoded, digest_size=8).hexdigest()
+
+
+def _stand_in(value: object) -> object:
+    if (fingerprint := getattr(type(value), "_fingerprint", None)) is not None:
+        return fingerprint(value)
+    if hasattr(type(value), "__pydantic_fields__"):
+        return value.__dict__
+    if isinstance(value, str | PurePath):
+        return str(value)
+    return type(value).__qualname__
+
+
+_sorted_json = msgspec.json.Encoder(order="deterministic", enc_hook=_stand_in).encode
+
+
+def _with_text_keys(value: object) -> object:
+    """What cannot be sorted or encoded as it is: keys that are not text, mixed sets, surrogates."""
+    if isinstance(value, Mapping):
+        return {digest(key): digest(item) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(map(digest, value))
+    if isinstance(value, list | tuple):
+        return [digest(item) for item in value]
+    return ascii(value) if isinstance(value, str) else type(value).__qualname__

@@ -1,0 +1,103 @@
+"""The envelopes and orders that travel between processes, and their framing."""
+
+import struct
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from giveway.common import errors
+from giveway.common.commands import Command, Message
+from giveway.common.reports import AnyReport
+
+T = TypeVar("T")
+
+
+class Request(Struct, array_like=True, gc=False):
+    seq: int
+    body: Command | AnyReport
+    # With `seq`, this names the command for good, so that sending it again is safe.
+    client: int = 0
+    resent: bool = False
+
+
+class Reply(Message):
+    """The answer to one request. From a worker, it also settles all earlier ones."""
+
+    seq: int
+    value: Any = None
+    error: tuple[str, str] | None = None  # a `GivewayError`'s class and message
+
+    def unwrap(self) -> Any:
+        if self.error is not None:
+            raise getattr(errors, self.error[0])(self.error[1])
+        return self.value
+
+
+class Execute(Message):
+    """Begin or resume the run. Without `params`, they are read from the store with its outcomes."""
+
+    run_id: int
+    epoch: int
+    project: str
+    flow: str
+    queue: str
+    task_id: int | None
+    attempt: int
+    params: str | None
+
+
+class Look(Message):
+    """The executing run has a new outcome in the store."""
+
+    run_id: int
+
+
+class Halt(Message):
+    """The executing run has been stopped."""
+
+    run_id: int
+    epoch: int
+
+
+class Forget(Message):
+    """The paused run has ended, or gone on elsewhere."""
+
+    run_id: int
+
+
+Downstream = Reply | Execute | Look | Halt | Forget
+
+_LENGTH = struct.Struct("<I")
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def frame(message: Request | Downstream) -> bytes:
+    body = _encode(message)
+    return _LENGTH.pack(len(body)) + body
+
+
+class Unframer(Generic[T]):
+    """Turns a stream's chunks back into messages."""
+
+    def __init__(self, decoder: "msgspec.msgpack.Decoder[T]") -> None:
+        self._decode = decoder.decode
+        self._buffer = bytearray()
+
+    def feed(self, chunk: bytes) -> list[T]:
+        buffer = self._buffer
+        buffer += chunk
+        messages, start, size = [], 0, len(buffer)
+        while start + 4 <= size:
+            end = start + 4 + _LENGTH.unpack_from(buffer, start)[0]
+            if end > size:
+                break
+            messages.append(self._decode(buffer[start + 4 : end]))
+            start = end
+        del buffer[:start]
+        return messages
+
+
+REQUESTS = msgspec.msgpack.Decoder(Request)
+DOWNSTREAM: "msgspec.msgpack.Decoder[Downstream]" = msgspec.msgpack.Decoder(Downstream)
+CHUNK = 65_536

@@ -1,0 +1,200 @@
+"""Tasks and their relations, as far as they are live: a done task is no edge."""
+
+from collections.abc import Iterable, Mapping
+
+from giveway.common.status import Relation, Status, WaitKind
+from giveway.kernel import cycles, graph, lifecycle, pauses
+from giveway.kernel.model import Ending, Node, Task, Wait
+from giveway.kernel.state import State
+
+Related = Mapping[Task, Iterable[Relation]]
+
+
+def open_task(state: State, task: Task, needs: Related, needed_by: Related) -> None:
+    """Add a new or reopened task with its relations, or raise `Deadlock` and change nothing."""
+    waiters = [
+        waiter
+        for dependent, kinds in needed_by.items()
+        for kind in kinds
+        for waiter in _waiters_for(dependent, kind)
+    ]
+    waiters += _waiters_for_step(state, task.parent_id)
+    targets: list[Node] = [*needs, *state.steps.get(task.id, ())]
+    if task.run is not None:
+        targets.append(task.run)
+    cycles.refuse_loop(state, waiters, targets, through=str(task))
+    if task.run is not None:
+        for needed, kinds in needs.items():
+            for kind in kinds:
+                if task.run in _waiters_for(task, kind):
+                    cycles.refuse_loop(state, [task.run], [needed])
+    task.done = False
+    place(state, task)
+    if task.run is not None:
+        graph.link(state, task, task.run)
+    for needed, kinds in needs.items():
+        for kind in kinds:
+            _connect(state, task, needed, kind)
+    for dependent, kinds in needed_by.items():
+        for kind in kinds:
+            _connect(state, dependent, task, kind)
+
+
+def place(state: State, task: Task) -> None:
+    """Make a task known, and a step of its plan."""
+    state.tasks[task.id] = task
+    if not task.done:
+        _join_plan(state, task)
+
+
+def relate(state: State, task: Task, needed: Task, kind: Relation) -> None:
+    """Make one open task wait on another, or raise `Deadlock` and change nothing."""
+    if kind not in task.needs.get(needed, ()):
+        cycles.refuse_loop(state, _waiters_for(task, kind), [needed])
+        _connect(state, task, needed, kind)
+
+
+def restore_relation(state: State, task: Task, needed: Task, kind: Relation) -> None:
+    if needed not in task.needs:
+        task.needs[needed] = set()
+        needed.needed_by[task] = None
+        graph.link(state, task, needed)
+        if task.run is not None and not task.run.going:
+            graph.link(state, task.run, needed)
+    task.needs[needed].add(kind)
+
+
+def unrelate(state: State, task: Task, needed: Task, kind: Relation) -> None:
+    if kind in task.needs.get(needed, ()):
+        _disconnect(state, task, needed, {kind})
+        _reorder_plans(state)
+
+
+def move(state: State, task: Task, parent_id: int | None) -> None:
+    """Make an open task a step of another plan, or raise `Deadlock` and change nothing."""
+    cycles.refuse_loop(state, _waiters_for_step(state, parent_id), [task])
+    _leave_plan(state, task)
+    task.parent_id = parent_id
+    _join_plan(state, task)
+    _reorder_plans(state)
+
+
+def complete(state: State, task: Task, stop_reason: str) -> None:
+    """Mark an open task done."""
+    in_its_turn = any(
+        wait.order and wait.order[-1] is task for wait in plan_waits(state, task.parent_id)
+    )
+    if not in_its_turn and (task.needed_by or task.parent_id is not None):
+        _reorder_plans(state)
+    task.done = True
+    state.effects.tasks[task] = None
+    state.announce("task_done", task_id=task.id)
+    if task.run is not None:
+        graph.unlink(state, task, task.run)
+        if not task.run.going:
+            lifecycle.stop(state, [task.run], Ending(Status.STOPPED, stop_reason=stop_reason))
+    for needed, kinds in list(task.needs.items()):
+        _disconnect(state, task, needed, set(kinds))
+    for dependent in list(task.needed_by):
+        _disconnect(state, dependent, task, set(dependent.needs[task]))
+    _leave_plan(state, task)
+    if task.run is None:
+        del state.tasks[task.id]
+
+
+def waits_of(task: Task, kind: WaitKind) -> list[Wait]:
+    if task.run is None:
+        return []
+    return [wait for wait in task.run.waits.values() if wait.kind is kind]
+
+
+def plan_waits(state: State, plan_id: int | None) -> list[Wait]:
+    plan = None if plan_id is None else state.tasks.get(plan_id)
+    return [] if plan is None else waits_of(plan, WaitKind.STEPS)
+
+
+def _following(task: Task, kinds: Iterable[Relation]) -> list[Wait]:
+    """The open waits of the task's run that wait on a task related in one of these ways."""
+    waits = waits_of(task, WaitKind.BLOCKERS) if kinds else []
+    return waits + (waits_of(task, WaitKind.STEPS) if Relation.BLOCKS in kinds else [])
+
+
+def _waiters_for(task: Task, kind: Relation) -> list[Node]:
+    run = task.run
+    if run is not None and (not run.going or _following(task, [kind])):
+        return [task, run]
+    return [task]
+
+
+def _waiters_for_step(state: State, plan_id: int | None) -> list[Node]:
+    plan = None if plan_id is None else state.tasks.get(plan_id)
+    waiters: list[Node] = [wait.run for wait in plan_waits(state, plan_id)]
+    return waiters if plan is None or plan.done else [plan, *waiters]
+
+
+def _connect(state: State, task: Task, needed: Task, kind: Relation) -> None:
+    restore_relation(state, task, needed, kind)
+    for wait in _following(task, [kind]):
+        _add_target(state, wait, needed, listed=wait.kind is WaitKind.BLOCKERS)
+        if wait.kind is WaitKind.BLOCKERS and kind is Relation.BLOCKS:
+            state.stirred[needed] = True
+    if task.run is not None:
+        graph.raise_priority(state, [needed], task.run.priority)
+    _reorder_plans(state)
+
+
+def _disconnect(state: State, task: Task, needed: Task, kinds: set[Relation]) -> None:
+    left = task.needs[needed] = task.needs[needed] - kinds
+    still = _following(task, left)
+    for wait in _following(task, kinds):
+        is_step = wait.kind is WaitKind.STEPS and needed in state.steps.get(task.id, ())
+        if not is_step:
+            if Relation.BLOCKS in kinds:
+                wait.stuck.pop(needed, None)
+            if wait not in still:
+                pauses.stop_waiting_on(state, wait, needed)
+            state.reviews[wait] = None
+    if not left:
+        del task.needs[needed], needed.needed_by[task]
+        graph.unlink(state, task, needed)
+        if task.run is not None and not task.run.going:
+            graph.unlink(state, task.run, needed)
+
+
+def _add_target(state: State, wait: Wait, task: Task, *, listed: bool) -> None:
+    pauses.wait_on(state, wait, task)
+    if listed:
+        wait.targets.append(task.id)
+        state.effects.waits[wait] = None
+
+
+def _join_plan(state: State, task: Task) -> None:
+    if task.parent_id is None:
+        return
+    state.steps.setdefault(task.parent_id, {})[task] = None
+    _reorder_plans(state)
+    for wait in plan_waits(state, task.parent_id):
+        _add_target(state, wait, task, listed=True)
+        state.stirred.setdefault(task, False)
+        graph.raise_priority(state, [task], wait.run.priority)
+
+
+def _leave_plan(state: State, task: Task) -> None:
+    if task.parent_id is None:
+        return
+    steps = state.steps[task.parent_id]
+    del steps[task]
+    if not steps:
+        del state.steps[task.parent_id]
+    for wait in plan_waits(state, task.parent_id):
+        wait.stuck.pop(task, None)
+        assert wait.run.task is not None
+        if Relation.BLOCKS not in wait.run.task.needs.get(task, ()):
+            pauses.stop_waiting_on(state, wait, task)
+        state.reviews[wait] = None
+
+
+def _reorder_plans(state: State) -> None:
+    for wait in state.plans:
+        wait.order = None
+        state.reviews[wait] = None

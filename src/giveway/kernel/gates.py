@@ -1,0 +1,78 @@
+"""Taking, keeping and giving up slots. Slot use is these sets of runs, never a counter."""
+
+from giveway.kernel import lending
+from giveway.kernel.model import Gate, Key, Run
+from giveway.kernel.state import State
+
+
+def open_key(state: State, run: Run) -> Key:
+    """The run's key, as a gate that it is about to hold."""
+    assert run.key is not None
+    key, slots = state.key_of(run), run.route.key_slots
+    if key is None:
+        project = run.route.flow.project
+        key = state.keys[project, run.key] = Key(project=project, name=run.key, slots=slots)
+    key.slots = key_slots_for(key, run)
+    return key
+
+
+def key_slots_for(key: Key, run: Run) -> int:
+    """Flows that share a key may disagree on its slots; the strictest one present wins."""
+    if key.executing or key.paused:
+        return min(key.slots, run.route.key_slots)
+    return run.route.key_slots
+
+
+def has_room(gate: Gate) -> bool:
+    """Rule 1, for one gate."""
+    return len(gate.executing) < max(gate.slots, 1)
+
+
+def execute_in(state: State, gate: Gate, run: Run) -> None:
+    gate.executing[run] = None
+    if run in gate.paused:
+        _stop_lending(state, gate, run)
+    state.touched[gate] = None
+
+
+def pause_in(state: State, gate: Gate, run: Run) -> None:
+    gate.executing.pop(run, None)
+    gate.paused[run] = None
+    lending.offer(gate, run)
+    state.touch(gate)
+
+
+def leave(state: State, gate: Gate, run: Run) -> None:
+    if run in gate.paused:
+        _stop_lending(state, gate, run)
+    else:
+        del gate.executing[run]
+    if run in gate.loans:
+        lending.revoke(state, gate.loans[run])
+    if isinstance(gate, Key):
+        _shrink_key(state, gate, run)
+    state.touch(gate)
+
+
+def drop_if_unused(state: State, key: Key) -> None:
+    if not (key.executing or key.paused or key.parked):
+        del state.keys[key.project, key.name]
+
+
+def _shrink_key(state: State, key: Key, leaver: Run) -> None:
+    if leaver.route.key_slots == key.slots:
+        least = None
+        for holders in (key.executing, key.paused):
+            for run in holders:
+                if run.route.key_slots == key.slots:
+                    return
+                least = min(least or run.route.key_slots, run.route.key_slots)
+        key.slots = least or key.slots
+    drop_if_unused(state, key)
+
+
+def _stop_lending(state: State, gate: Gate, run: Run) -> None:
+    del gate.paused[run]
+    gate.free.pop(run, None)
+    if run in gate.lending:
+        lending.revoke(state, gate.lending[run])

@@ -1,0 +1,200 @@
+"""How a run enters its queue, and how it ends."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from giveway.common.status import Status
+from giveway.kernel import cycles, gates, graph, lines, pauses
+from giveway.kernel.model import NOTHING, Ending, Flow, Node, Run
+from giveway.kernel.state import Order, State
+
+
+def next_position(state: State) -> int:
+    state.last_position += 1
+    return state.last_position
+
+
+def enqueue(state: State, run: Run, data: dict[str, Any] | None = None) -> None:
+    """The only way into a queue."""
+    register(state, run)
+    state.emit(run, "queued", data)
+    if run.task is not None:
+        run.task.last_run_id = run.id
+        state.effects.tasks[run.task] = None
+        state.stirred.setdefault(run.task, False)
+    # A retried run is once more what these waits are waiting for.
+    for wait in state.awaited.get(run.id, ()):
+        pauses.wait_on(state, wait, run)
+    lines.refile(state, run)
+
+
+def refuse_looping_retry(state: State, run: Run) -> None:
+    waiters: list[Node] = [wait.run for wait in state.awaited.get(run.id, ())]
+    if waiters and run.task is not None:
+        cycles.refuse_loop(state, waiters, run.task.needs, through=str(run))
+
+
+def register(state: State, run: Run) -> None:
+    """Make a live run known, with the edges that follow from its own fields."""
+    route = run.route
+    state.runs[run.id] = run
+    route.runs[run] = None
+    if run.key is not None:
+        route.keyed.setdefault(run.key, {})[run] = None
+    state.count_priority(run.priority, 1)
+    if run.parent is not None:
+        attach(run.parent, run)
+    if run.not_before is not None:
+        state.set_timer(run.not_before, run)
+    if (task := run.task) is not None:
+        task.run = run
+        if not task.done:
+            graph.link(state, task, run)
+        if not run.going:
+            for needed in task.needs:
+                graph.link(state, run, needed)
+
+
+def attach(parent: Run, child: Run) -> None:
+    child.parent = parent
+    if parent.children is NOTHING:
+        parent.children = {}
+    parent.children[child] = None
+
+
+def wait_for_replaced(state: State, run: Run) -> None:
+    for run_id in run.replaces:
+        graph.link(state, run, state.runs[run_id])
+
+
+def bump(state: State, run: Run) -> None:
+    """Give a queued run its queue's top priority, and a position before the first."""
+    queue = run.route.queue
+    queued = [
+        other
+        for flow in state.flows.values()
+        for route in flow.routes.values()
+        if route.queue is queue
+        for other in route.runs
+        if not other.going or other.released
+    ]
+    run.position = min(other.position for other in queued) - 1
+    graph.set_priority(state, run, max(other.priority for other in queued))
+    state.emit(run, "bumped")
+
+
+def set_held(state: State, flow: Flow, held: bool) -> None:
+    flow.held = held
+    for run in flow.live():
+        lines.refile(state, run)
+
+
+def finish(state: State, run: Run, ending: Ending) -> None:
+    """The run's own code has returned, raised or given in to a stop."""
+    pauses.stop_executing(state, run)
+    if ending.status is Status.DONE and run.ending is None:
+        run.ending = ending
+        _close_waits(state, run)
+        _end(state, run)
+        return
+    for gate in run.gates():
+        gates.pause_in(state, gate, run)
+    if run.ending is None:
+        stop(state, [run], ending)
+    elif not run.children:
+        _end(state, run)
+
+
+def stop(state: State, runs: Iterable[Run], ending: Ending) -> None:
+    """End these runs and their attached children, each as soon as it executes nothing."""
+    marked = []
+    stack = [(run, ending) for run in runs][::-1]
+    while stack:
+        run, its_ending = stack.pop()
+        if run.ending is None:
+            run.ending, run.due = its_ending, False
+            lines.unfile(state, run)
+            _close_waits(state, run)
+            marked.append(run)
+            if run.children:
+                verb = "failed" if its_ending.status is Status.FAILED else "was stopped"
+                reason = f"its parent, run {run.id}, {verb}"
+                with_parent = Ending(Status.STOPPED, stop_reason=reason, with_parent=True)
+                stack += [(child, with_parent) for child in reversed(run.children)]
+    for run in reversed(marked):
+        if run.ended_at is not None:
+            continue
+        if not run.going or not (run.executing or run.children):
+            _end(state, run)
+            continue
+        run.status = Status.STOPPING
+        state.emit(run, "stopping")
+        if run.task is not None:
+            state.stirred.setdefault(run.task, False)
+        wait_for_children(state, run)
+        if run.executing:
+            pauses.tell(state, Order.HALT, run)
+
+
+def wait_for_children(state: State, run: Run) -> None:
+    for child in run.children:
+        graph.link(state, run, child)
+
+
+def _close_waits(state: State, run: Run) -> None:
+    for wait in list(run.waits.values()):
+        pauses.close_wait(state, wait)
+
+
+def _end(state: State, first: Run) -> None:
+    run: Run | None = first
+    while run is not None:
+        parent = run.parent
+        _remove(state, run)
+        # A stopping parent was waiting for nothing but its last child.
+        if parent is None or parent.status is not Status.STOPPING:
+            return
+        run = None if parent.executing or parent.children else parent
+
+
+def _remove(state: State, run: Run) -> None:
+    assert run.ending is not None
+    route, status = run.route, run.ending.status
+    run.ended_at = state.now
+    if run.status is not Status.RUNNING:
+        pauses.tell(state, Order.FORGET, run)
+    run.status = status
+    state.emit(run, "run_ended", {"status": status})
+    state.timers.discard(run)
+    for target in list(run.waits_on):
+        graph.cut(state, run, target)
+    for wait in list(state.awaited.get(run.id, ())):
+        pauses.stop_waiting_on(state, wait, run)
+        if wait.fail_fast and status is not Status.DONE:
+            pauses.end_wait(state, wait, culprit=run.id)
+        elif not wait.pending:
+            pauses.end_wait(state, wait)
+    for waiter in list(run.waiters):
+        graph.cut(state, waiter, run)
+        if isinstance(waiter, Run) and waiter.replaces:
+            waiter.replaces = tuple(other for other in waiter.replaces if other != run.id)
+            state.effects.runs[waiter] = None
+    if run.going:
+        for gate in run.gates():
+            gates.leave(state, gate, run)
+    for child in run.children:
+        child.parent = None
+        state.effects.runs[child] = None
+    if run.parent is not None:
+        del run.parent.children[run]
+        run.parent = None
+    del state.runs[run.id], route.runs[run]
+    if run.key is not None:
+        del route.keyed[run.key][run]
+        if not route.keyed[run.key]:
+            del route.keyed[run.key]
+    state.count_priority(run.priority, -1)
+    if run.task is not None:
+        run.task.run, run.task.last_status = None, status
+    if run.task is not None or state.escorts:
+        state.ended.append(run)

@@ -1,0 +1,131 @@
+"""Where a run stands while it needs a slot, so that a pass looks only at runs that could go."""
+
+from giveway.kernel import gates
+from giveway.kernel.model import NOTHING, Key, Line, Queue, Run
+from giveway.kernel.ranking import Ranking
+from giveway.kernel.state import State
+
+
+def is_ready(run: Run) -> bool:
+    """Whether rules 2 and 3 apply to the run."""
+    route = run.route
+    if not route.workers or run.ending is not None:
+        return False
+    if run.going:
+        return run.released and run.due
+    return not (run.waits_on or run.not_before is not None or route.flow.held)
+
+
+def refile(state: State, run: Run) -> None:
+    """Call this after any change to what `is_ready` reads, to the run's order or who wants it."""
+    if run.filed:
+        unfile(state, run)
+    if is_ready(run):
+        _join(state, run)
+    elif run.due and run.route.workers:
+        run.filed = True
+        for gate in run.gates():
+            gate.due[run] = state.touched[gate] = None
+
+
+def unfile(state: State, run: Run) -> None:
+    if not run.filed:
+        return
+    run.filed = False
+    queue, line, key = run.route.queue, run.line, state.key_of(run)
+    if run in queue.due:
+        for gate in run.gates():
+            del gate.due[run]
+        return
+    if run.parked is None:
+        _step_out(run)
+    else:
+        assert key is not None
+        _unpark(key, run)
+        gates.drop_if_unused(state, key)
+    if key is not None:
+        # It may have stood in line for a whole group that is still parked.
+        state.touched[key] = None
+    if line is not None:
+        run.line = None
+        del line.members[run]
+        line.unlike -= run.key is not None or run.going
+        if not line.members:
+            del queue.lines[line.wanted_by]
+            for upper in line.wanted_by:
+                del upper.lines[line]
+
+
+def park(key: Key, run: Run) -> None:
+    """Take a run that its key refuses out of its queue's way."""
+    _step_out(run)
+    group = _group(run)
+    if group not in key.parked:
+        key.parked[group] = Ranking()
+    run.parked = key.parked[group]
+    run.parked.put(run.rank())
+
+
+def wake(state: State, key: Key) -> None:
+    """Send the first run of each parked group back to its queue, to be tried again."""
+    if key.executing and len(key.executing) >= key.slots:
+        return
+    for group in list(key.parked.values()):
+        first = group.first()
+        assert first is not None
+        run: Run = first[-1]
+        _unpark(key, run)
+        _step_in(run)
+        state.touched[run.route.queue] = None
+    gates.drop_if_unused(state, key)
+
+
+def _join(state: State, run: Run) -> None:
+    run.filed = True
+    queue = run.route.queue
+    if run.wanted_by or run.going:
+        run.line = line = _line_for(queue, run)
+        line.members[run] = None
+        line.unlike += run.key is not None or run.going
+        state.stall_seeds[queue] = None
+        if (key := state.key_of(run)) is not None:
+            state.stall_seeds[key] = None
+    _step_in(run)
+    state.touched[queue] = None
+
+
+def _line_for(queue: Queue, run: Run) -> Line:
+    wanted_by = frozenset(run.wanted_by)
+    line = queue.lines.get(wanted_by)
+    if line is None:
+        line = queue.lines[wanted_by] = Line(wanted_by=wanted_by)
+        for upper in wanted_by:
+            if upper.lines is NOTHING:
+                upper.lines = {}
+            upper.lines[line] = None
+    return line
+
+
+def _group(run: Run) -> object:
+    return run if run.going else (run.route, run.line)
+
+
+def _unpark(key: Key, run: Run) -> None:
+    assert run.parked is not None
+    run.parked.discard(run)
+    if not run.parked:
+        del key.parked[_group(run)]
+    run.parked = None
+
+
+def _step_in(run: Run) -> None:
+    rank = run.rank()
+    run.route.queue.ready.put(rank)
+    if run.line is not None:
+        run.line.ready.put(rank)
+
+
+def _step_out(run: Run) -> None:
+    run.route.queue.ready.discard(run)
+    if run.line is not None:
+        run.line.ready.discard(run)

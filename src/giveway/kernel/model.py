@@ -1,0 +1,214 @@
+"""The live things: runs, tasks, waits, gates and workers.
+
+Dicts with `None` values are sets that keep their order, so that a seed replays exactly.
+"""
+
+from __future__ import annotations
+
+from types import MappingProxyType
+from typing import Any
+
+from msgspec import Struct, field
+
+from giveway.common.status import Relation, Status, WaitKind
+from giveway.kernel.ranking import Entry, Ranking
+
+# Most queued runs have no edges, waits or children. They share this read-only mapping, and get a
+# dict of their own on first use: that is half the memory of a large backlog.
+NOTHING: Any = MappingProxyType({})
+
+
+class Entity(Struct, eq=False, kw_only=True):
+    def __repr__(self) -> str:
+        # The generated repr would print the whole graph.
+        return f"<{type(self).__name__} {getattr(self, 'id', getattr(self, 'name', ''))}>"
+
+
+class Node(Entity, kw_only=True):
+    """A run or a task in the wait graph. Values count the reasons for the same edge."""
+
+    id: int
+    going: bool = False
+    waits_on: dict[Node, int] = NOTHING
+    waiters: dict[Node, int] = NOTHING
+    # The going runs that reach this node through tasks and queued runs alone. Lending works on
+    # these short cuts, so its cost does not depend on the size of the task graph.
+    wanted_by: dict[Run, int] = NOTHING
+
+
+class Run(Node, kw_only=True):
+    route: Route
+    position: int
+    priority: int = 0
+    status: Status = Status.QUEUED
+    key: str | None = None
+    task: Task | None = None
+    parent: Run | None = None  # only while attached
+    children: dict[Run, None] = NOTHING
+    schedule: str | None = None  # the schedule whose tick this is
+    not_before: float | None = None
+    replaces: tuple[int, ...] = ()  # stopped runs that must have ended before this one begins
+    retries: int = 0
+    attempt: int = 1
+    timeout: float | None = None
+    spent: float = 0.0  # seconds executed before `since`
+    since: float = 0.0
+    executing: bool = False
+    released: bool = False
+    due: bool = False  # paused with nothing left to wait for but room and a worker
+    waits: dict[str, Wait] = NOTHING
+    ending: Ending | None = None
+    key_gate: Key | None = None  # while going
+    worker_id: str | None = None  # the last one, which may still hold the run in memory
+    epoch: int = 0
+    crashes: int = 0  # workers lost since the run last made progress
+    lent_by: int | None = None
+    began_at: float | None = None
+    ended_at: float | None = None
+    outcomes: int = 0  # how many were ever stored: the order of delivery
+    # Where the run stands in line.
+    filed: bool = False
+    line: Line | None = None
+    parked: Ranking[Run] | None = None
+    # `wanted_by`, turned around.
+    below: dict[Run, None] = NOTHING
+    lines: dict[Line, None] = NOTHING
+
+    def __str__(self) -> str:
+        return f"run {self.id} ({self.route.flow.name})"
+
+    def rank(self) -> Entry:
+        return (-self.priority, self.position, self.id, self)
+
+    def gates(self) -> tuple[Gate, ...]:
+        """Those in which this going run has a slot."""
+        if self.key_gate is None:
+            return () if self.released else (self.route.queue,)
+        return (self.key_gate,) if self.released else (self.route.queue, self.key_gate)
+
+
+class Ending(Struct, gc=False):
+    """How a run ends, fixed at the moment when that is decided."""
+
+    status: Status
+    result: str | None = None
+    error: str | None = None
+    stop_reason: str | None = None
+    with_parent: bool = False
+
+
+class Task(Node, kw_only=True):
+    """An open task, or a done one for as long as its run is live."""
+
+    title: str = ""
+    done: bool = False
+    parent_id: int | None = None
+    run: Run | None = None
+    last_run_id: int | None = None  # known only of a run queued since the task was restored
+    last_status: Status | None = None  # of its latest run, once that has ended
+    needs: dict[Task, set[Relation]] = field(default_factory=dict)
+    needed_by: dict[Task, None] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"task {self.id} ({self.title})"
+
+    def blockers(self) -> list[Task]:
+        return [task for task, kinds in self.needs.items() if Relation.BLOCKS in kinds]
+
+
+class Wait(Entity, kw_only=True):
+    run: Run
+    name: str
+    kind: WaitKind
+    opened_at: float
+    digest: str = ""
+    release: bool = False
+    deadline: float | None = None
+    targets: list[int] = field(default_factory=list)  # run ids, or the task ids waited on so far
+    fail_fast: bool = False
+    parallel: bool = False
+    question: str | None = None
+    pending: dict[Node, None] = field(default_factory=dict)
+    stuck: dict[Task, None] = NOTHING  # those of its tasks that need a person
+    order: list[Task] | None = None  # a plan's steps, last first; None when it must be worked out
+
+
+class Loan(Entity, kw_only=True):
+    gate: Gate
+    borrower: Run
+    lender: Run
+    path: list[tuple[Run, Run]]  # (upper, lower) hops that make the borrower unblock the lender
+
+
+class Gate(Entity, kw_only=True):
+    project: str
+    name: str
+    slots: int
+    executing: dict[Run, None] = field(default_factory=dict)
+    paused: dict[Run, None] = field(default_factory=dict)
+    due: dict[Run, None] = field(default_factory=dict)
+    loans: dict[Run, Loan] = field(default_factory=dict)  # by borrower
+    lending: dict[Run, Loan] = field(default_factory=dict)  # by lender
+    free: dict[Run, None] = field(default_factory=dict)  # paused, waiting on something, not lending
+    settled: bool = True  # the loans are known to be a largest matching
+
+
+class Queue(Gate, kw_only=True):
+    ready: Ranking[Run] = field(default_factory=Ranking)
+    lines: dict[frozenset[Run], Line] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"queue {self.name!r}"
+
+
+class Key(Gate, kw_only=True):
+    """Exists while it has going or parked runs. Its slots are the least that they ask for."""
+
+    # Ready runs that it refused, in groups that every gate treats alike. They are out of their
+    # queue's way until the key changes, and then only the first of each group goes back.
+    parked: dict[object, Ranking[Run]] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"key {self.name!r}"
+
+
+class Line(Entity, kw_only=True):
+    """The ready runs of one queue that the same going runs want."""
+
+    wanted_by: frozenset[Run]
+    ready: Ranking[Run] = field(default_factory=Ranking)
+    members: dict[Run, None] = field(default_factory=dict)  # parked ones too
+    unlike: int = 0  # members with a key, or released: the stall rule must look at each
+
+
+class Flow(Entity, kw_only=True):
+    project: str
+    name: str
+    held: bool = False
+    import_error: str | None = None
+    routes: dict[tuple[str, str | None, int], Route] = field(default_factory=dict)
+
+    def live(self) -> list[Run]:
+        return [run for route in self.routes.values() for run in route.runs]
+
+
+class Route(Entity, kw_only=True):
+    """What runs of one flow, queue and version share, such as the workers that can take them."""
+
+    flow: Flow
+    queue: Queue
+    version: str | None
+    key_slots: int
+    runs: dict[Run, None] = field(default_factory=dict)
+    keyed: dict[str, dict[Run, None]] = field(default_factory=dict)
+    workers: list[Worker] = field(default_factory=list)
+
+
+class Worker(Entity, kw_only=True):
+    id: str
+    flows: dict[tuple[str, str], str | None] = field(default_factory=dict)  # with their versions
+    queues: set[str] | None = None  # None serves them all
+    escorts: int | None = None  # the run that it was brought along for
+    taking: bool = True  # false while it drains, or until it has reconnected
+    runs: dict[Run, None] = field(default_factory=dict)
+    suspect: Run | None = None

@@ -1,0 +1,103 @@
+"""The pass: resume, begin, break a stall, until none applies."""
+
+from giveway.kernel import gates, graph, lending, lines, pauses, plans, stalls, workforce
+from giveway.kernel.model import Gate, Key, Queue, Run
+from giveway.kernel.ranking import Entry, Ranking
+from giveway.kernel.state import State
+
+
+def settle(state: State, dispatch: plans.Dispatch) -> None:
+    """Bring the state to rest after a change."""
+    plans.review(state, dispatch)
+    if state.new_demand:
+        workforce.extend_escorts(state)
+    while state.touched or state.stall_seeds:
+        _resume_all(state)
+        _begin_all(state)
+        stall = stalls.find(state) if state.stall_seeds else None
+        if stall is None:
+            break
+        _begin(state, *stall)
+    # A step that needed a person may have resumed. That changes its plan's status, and no slot.
+    plans.review(state, dispatch)
+
+
+def _resume_all(state: State) -> None:
+    due = {run for gate in state.touched if gate.due and gates.has_room(gate) for run in gate.due}
+    if not due:
+        return
+    for run in sorted(due, key=Run.rank):
+        if all(map(gates.has_room, run.gates())) and (worker := workforce.choose(state, run)):
+            lines.unfile(state, run)
+            state.emit(run, "resumed")
+            pauses.execute(state, run, worker)
+
+
+def _begin_all(state: State) -> None:
+    # Each changed queue's first admitted run. A begin only ever takes room away, so another
+    # queue's entry can become too hopeful, through a shared key, but never too cautious.
+    firsts: Ranking[Queue] = Ranking()
+    touched = state.touched
+    while True:
+        while touched:
+            gate = touched.popitem()[0]
+            if isinstance(gate, Queue):
+                firsts.discard(gate)
+                if gate.ready.entries and (rank := _first_admitted(state, gate)):
+                    firsts.put((rank, id(gate), gate))
+            elif isinstance(gate, Key) and gate.parked:
+                lines.wake(state, gate)
+        first = firsts.first()
+        if first is None:
+            return
+        rank, _, queue = first
+        run: Run = rank[-1]
+        if run.key is None or stalls.refusing_key(state, run) is None:
+            _begin(state, run)
+        touched[queue] = None
+
+
+def _first_admitted(state: State, queue: Queue) -> Entry | None:
+    if len(queue.executing) >= queue.slots:
+        return None
+    if lending.has_own_slot(state, queue, queue.slots):
+        return _first_past_its_key(state, queue.ready)
+    if not (queue.free and queue.lines):
+        return None
+    best = None
+    for upper in lending.within_reach(queue):
+        for line in upper.lines:
+            if queue.lines.get(line.wanted_by) is line:
+                rank = _first_past_its_key(state, line.ready)
+                if rank is not None and (best is None or rank < best):
+                    best = rank
+    return best
+
+
+def _first_past_its_key(state: State, ready: Ranking[Run]) -> Entry | None:
+    while (rank := ready.first()) is not None:
+        run: Run = rank[-1]
+        key = None if run.key is None else stalls.refusing_key(state, run)
+        if key is None:
+            return rank
+        lines.park(key, run)
+    return None
+
+
+def _begin(state: State, run: Run, tails: dict[Gate, Run] | None = None) -> None:
+    """The only way onto a slot. `tails` are the slots that rule 3 grants."""
+    queue = run.route.queue
+    lines.unfile(state, run)
+    lender = lending.borrow(state, queue, run) or (tails and tails.get(queue))
+    if not run.going:
+        run.going = True
+        run.began_at = state.now
+        for upper in run.wanted_by:
+            graph.note_below(upper, run)
+        if run.key is not None:
+            run.key_gate = gates.open_key(state, run)
+            lending.borrow(state, run.key_gate, run)
+    run.released = False
+    run.lent_by = lender.id if lender else None
+    state.emit(run, "dequeued", {"lent_by": run.lent_by})
+    pauses.execute(state, run, workforce.nearest(run, run.route.workers))

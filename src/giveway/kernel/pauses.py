@@ -1,0 +1,160 @@
+"""A going run's turns between executing and paused, and the waits that cause them."""
+
+from giveway.common.status import Status, WaitKind
+from giveway.kernel import gates, graph, lines
+from giveway.kernel.model import NOTHING, Node, Run, Wait, Worker
+from giveway.kernel.state import Order, State, WaitEnd
+
+# A run that has lost this many workers with no progress in between may be what kills them.
+SUSPECT_AFTER = 2
+
+
+def execute(state: State, run: Run, worker: Worker) -> None:
+    if run.worker_id not in (None, worker.id):
+        tell(state, Order.FORGET, run)
+    run.executing, run.due = True, False
+    run.since = state.now
+    run.worker_id = worker.id
+    run.epoch += 1
+    worker.runs[run] = None
+    if run.crashes >= SUSPECT_AFTER:
+        worker.suspect = run
+    for gate in run.gates():
+        gates.execute_in(state, gate, run)
+    if run.timeout is not None:
+        state.set_timer(state.now + run.timeout - run.spent, run)
+    _set_status(state, run, Status.RUNNING)
+    tell(state, Order.EXECUTE, run)
+
+
+def pause(state: State, run: Run, *, due: bool = False) -> None:
+    """The run executes nothing from now on. With `due`, it only lacks a worker."""
+    stop_executing(state, run)
+    for gate in run.gates():
+        gates.pause_in(state, gate, run)
+    run.due = due
+    if not due and all(wait.release for wait in run.waits.values()):
+        _release(state, run)
+    refile(state, run)
+    show_status(state, run)
+
+
+def refile(state: State, run: Run) -> None:
+    """As `lines.refile`. A run that cannot go on until its file is mended gives up its queue."""
+    route = run.route
+    if run.due and route.flow.import_error and not (route.workers or run.released):
+        _release(state, run)
+    lines.refile(state, run)
+
+
+def _release(state: State, run: Run) -> None:
+    lines.unfile(state, run)
+    gates.leave(state, run.route.queue, run)
+    run.released = True
+    state.effects.runs[run] = None
+
+
+def stop_executing(state: State, run: Run) -> None:
+    run.executing = False
+    run.spent += max(state.now - run.since, 0)
+    state.effects.runs[run] = None
+    if run.timeout is not None:
+        state.timers.discard(run)
+    assert run.worker_id is not None
+    worker = state.workers[run.worker_id]
+    del worker.runs[run]
+    if worker.suspect is run:
+        clear_suspect(state, worker)
+
+
+def clear_suspect(state: State, worker: Worker) -> None:
+    worker.suspect = None
+    # Other suspects may have been waiting for this worker.
+    state.touched.update((queue, None) for queue in state.queues.values() if queue.due)
+
+
+def tell(state: State, order: Order, run: Run) -> None:
+    if run.worker_id is not None:
+        state.effects.orders.append((order, run.worker_id, run, run.epoch))
+
+
+def show_status(state: State, run: Run) -> None:
+    """A paused run is `needs_you` while a wait of it needs a person, else `blocked`."""
+    if run.executing or run.ending is not None:
+        return
+    needs_you = not run.due and any(
+        wait.stuck or wait.kind is WaitKind.ASK for wait in run.waits.values()
+    )
+    status = Status.NEEDS_YOU if needs_you else Status.BLOCKED
+    if status is not run.status:
+        state.emit(run, status.value)
+        _set_status(state, run, status)
+
+
+def _set_status(state: State, run: Run, status: Status) -> None:
+    if run.task is not None and Status.NEEDS_YOU in (status, run.status):
+        state.stirred.setdefault(run.task, False)
+    run.status = status
+
+
+def add_wait(state: State, wait: Wait) -> None:
+    run = wait.run
+    if run.waits is NOTHING:
+        run.waits = {}
+    run.waits[wait.name] = wait
+    state.effects.waits[wait] = None
+    if wait.deadline is not None:
+        state.set_timer(wait.deadline, wait)
+
+
+def wait_on(state: State, wait: Wait, target: Node) -> None:
+    if target not in wait.pending:
+        wait.pending[target] = None
+        graph.link(state, wait.run, target)
+
+
+def stop_waiting_on(state: State, wait: Wait, target: Node) -> None:
+    if target in wait.pending:
+        del wait.pending[target]
+        graph.unlink(state, wait.run, target)
+
+
+def close_wait(state: State, wait: Wait) -> None:
+    """Take a wait away, with no outcome."""
+    del wait.run.waits[wait.name]
+    for target in list(wait.pending):
+        stop_waiting_on(state, wait, target)
+    if wait.kind is WaitKind.RUNS:
+        for run_id in wait.targets:
+            waits = state.awaited.get(run_id, NOTHING)
+            if wait in waits:
+                del waits[wait]
+                if not waits:
+                    del state.awaited[run_id]
+    state.timers.discard(wait)
+    state.plans.pop(wait, None)
+    state.reviews.pop(wait, None)
+    state.effects.waits[wait] = None
+
+
+def end_wait(
+    state: State,
+    wait: Wait,
+    *,
+    timed_out: bool = False,
+    culprit: int | None = None,
+    answer: str | None = None,
+) -> None:
+    """Fix a wait's outcome. It is delivered when the run next executes, or now if it does."""
+    run = wait.run
+    close_wait(state, wait)
+    state.effects.runs[run] = None
+    if wait.kind is not WaitKind.NEXT_ATTEMPT:
+        run.outcomes += 1
+        state.effects.wait_ends.append(WaitEnd(wait, run.outcomes, timed_out, culprit, answer))
+    if run.executing:
+        tell(state, Order.LOOK, run)
+    elif not run.due:
+        run.due = True
+        refile(state, run)
+        show_status(state, run)

@@ -1,0 +1,143 @@
+"""The Wait and Run steps: what they dispatch, when they need a person, and when they are over."""
+
+import heapq
+from collections.abc import Callable
+
+from giveway.common.status import Relation, Status, WaitKind
+from giveway.kernel import board, graph, pauses, workforce
+from giveway.kernel.model import Run, Task, Wait
+from giveway.kernel.state import State
+
+# Queues a run of the task for this wait, or answers None when the task has no flow.
+Dispatch = Callable[[Task, Wait], Run | None]
+
+
+def watch(state: State, wait: Wait) -> None:
+    """Start following the tasks of a wait that was just opened or restored."""
+    task = wait.run.task
+    assert task is not None
+    wait.stuck = {}
+    tasks = task.needs if wait.kind is WaitKind.BLOCKERS else state.steps.get(task.id, {})
+    wait.targets = list(dict.fromkeys([*wait.targets, *(target.id for target in tasks)]))
+    if wait.kind is WaitKind.STEPS and not wait.parallel:
+        state.plans[wait] = None
+    else:
+        for target in tasks:
+            state.stirred.setdefault(target, False)
+    state.reviews[wait] = None
+
+
+def review(state: State, dispatch: Dispatch) -> None:
+    """Work off the changes to runs and tasks that the last command left."""
+    while state.ended or state.stirred or state.reviews:
+        _review_once(state, dispatch)
+
+
+def _review_once(state: State, dispatch: Dispatch) -> None:
+    ended, state.ended = state.ended, []
+    for run in ended:
+        workforce.dismiss_escorts(state, run)
+        if run.task is not None:
+            _run_ended(state, run, run.task)
+    stirred, state.stirred = state.stirred, {}
+    for task in sorted(stirred, key=lambda task: task.id):
+        if not task.done:
+            _review_task(state, task, dispatch, may_dispatch=stirred[task])
+    reviews, state.reviews = state.reviews, {}
+    for wait in reviews:
+        if wait.run.waits.get(wait.name) is wait:
+            _review_wait(state, wait, dispatch)
+
+
+def _run_ended(state: State, run: Run, task: Task) -> None:
+    if task.run is not None:
+        return  # queued again by the same command
+    if task.done:
+        state.tasks.pop(task.id, None)
+    elif run.status is Status.DONE and not task.blockers():
+        board.complete(state, task, "")
+    else:
+        state.stirred[task] = state.stirred.get(task, False) or run.status is Status.DONE
+
+
+def _review_task(state: State, task: Task, dispatch: Dispatch, *, may_dispatch: bool) -> None:
+    holders = [
+        wait
+        for dependent in task.needed_by
+        if dependent.run is not None and Relation.BLOCKS in dependent.needs[task]
+        for wait in board.waits_of(dependent, WaitKind.BLOCKERS)
+    ]
+    if holders and may_dispatch and task.run is None:
+        _dispatch(state, task, max(holders, key=lambda wait: wait.run.priority), dispatch)
+    for wait in board.plan_waits(state, task.parent_id):
+        if wait.parallel:
+            _take_step(state, wait, task, dispatch)
+        state.reviews[wait] = None
+    for wait in holders:
+        _mark(wait, task, stuck=task.run is None)
+        state.reviews[wait] = None
+
+
+def _review_wait(state: State, wait: Wait, dispatch: Dispatch) -> None:
+    plan = wait.run.task
+    assert plan is not None
+    if not (wait.pending if wait.kind is WaitKind.BLOCKERS else plan.id in state.steps):
+        pauses.end_wait(state, wait)
+        return
+    if wait in state.plans:
+        if wait.order is None:
+            wait.order = _in_order(state, plan)[::-1]
+        while wait.order[-1].done:
+            wait.order.pop()
+        wait.stuck.clear()
+        _take_step(state, wait, wait.order[-1], dispatch)
+    pauses.show_status(state, wait.run)
+
+
+def _take_step(state: State, wait: Wait, step: Task, dispatch: Dispatch) -> None:
+    if step.run is None and step.last_status in (None, Status.DONE):
+        _dispatch(state, step, wait, dispatch)
+    _mark(wait, step, stuck=step.run is None or step.run.status is Status.NEEDS_YOU)
+
+
+def _dispatch(state: State, task: Task, wait: Wait, dispatch: Dispatch) -> None:
+    run = dispatch(task, wait)
+    if run is not None and run.priority < wait.run.priority:
+        graph.set_priority(state, run, wait.run.priority)
+
+
+def _mark(wait: Wait, task: Task, *, stuck: bool) -> None:
+    if stuck:
+        wait.stuck[task] = None
+    else:
+        wait.stuck.pop(task, None)
+
+
+def _in_order(state: State, plan: Task) -> list[Task]:
+    """The plan's open steps: each after all that it waits on through any task, then by id."""
+    steps = state.steps[plan.id]
+    unmet: dict[Task, int] = {}
+    dependents: dict[Task, list[Task]] = {step: [] for step in steps}
+    stack = list(steps)
+    while stack:
+        task = stack.pop()
+        needs = [*task.needs, *state.steps.get(task.id, ())]
+        unmet[task] = len(needs)
+        for needed in needs:
+            if needed not in dependents:
+                dependents[needed] = []
+                stack.append(needed)
+            dependents[needed].append(task)
+    # Other tasks sort before steps, so that they only pass an order on and never delay one.
+    free = [(task in steps, task.id, task) for task, count in unmet.items() if not count]
+    heapq.heapify(free)
+    order = []
+    while free:
+        is_step, _, task = heapq.heappop(free)
+        if is_step:
+            order.append(task)
+        for dependent in dependents[task]:
+            unmet[dependent] -= 1
+            if not unmet[dependent]:
+                heapq.heappush(free, (dependent in steps, dependent.id, dependent))
+    return order

@@ -1,0 +1,48 @@
+"""A priority queue whose members can leave from anywhere."""
+
+import heapq
+from collections.abc import Iterator
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+# Sort keys, then the member itself. The keys must be unique, so members are never compared.
+Entry = tuple[Any, ...]
+
+
+class Ranking(Generic[T]):
+    __slots__ = ("_heap", "entries")
+
+    def __init__(self) -> None:
+        self._heap: list[Entry] = []
+        self.entries: dict[T, Entry] = {}
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self.entries)
+
+    def put(self, entry: Entry) -> None:
+        self.entries[entry[-1]] = entry
+        heapq.heappush(self._heap, entry)
+
+    def discard(self, member: T) -> None:
+        entries = self.entries
+        if entries.pop(member, None) is None:
+            return
+        if not entries:
+            self._heap.clear()
+        elif len(self._heap) > 2 * len(entries) + 32:
+            # Entries that left are skipped when they surface; this bounds those that never do.
+            self._heap = list(entries.values())
+            heapq.heapify(self._heap)
+
+    def first(self) -> Entry | None:
+        heap = self._heap
+        while heap:
+            entry = heap[0]
+            if self.entries.get(entry[-1]) is entry:
+                return entry
+            heapq.heappop(heap)
+        return None

@@ -1,0 +1,121 @@
+"""Rule 3: finding the run that breaks a deadlock across gates.
+
+The search walks downward from the gates that changed. Its nodes are gates and runs: a gate leads
+to its tails, a going run to the runs that it wants, and a ready run to the idle gates that
+refuse it.
+"""
+
+from collections.abc import Iterator
+
+from giveway.kernel import gates, lending
+from giveway.kernel.model import Gate, Key, Line, Queue, Run
+from giveway.kernel.state import State
+
+# For each run that a gate leads to, the tail that the way there starts with.
+Reach = dict[Run, Run]
+
+
+def find(state: State) -> tuple[Run, dict[Gate, Run]] | None:
+    """The run that rule 3 begins, and for each refusing gate the tail whose slot it takes."""
+    seeds = [gate for gate in state.stall_seeds if _may_stall(gate)]
+    state.stall_seeds = {}
+    if not seeds:
+        return None
+    search = _Search(state)
+    reach: dict[Gate, Reach] = {}
+    for gate in seeds:
+        if gate not in reach:
+            reach[gate] = search.reach(gate, seeds)
+    breakers = []
+    for run, refusers in search.refusers.items():
+        tails = {gate: reach[gate][run] for gate in refusers if run in reach.get(gate, ())}
+        # A loop that is held up only by another gate must be looked at again, though none of its
+        # own gates may change.
+        state.stall_seeds.update(dict.fromkeys(tails))
+        if refusers and len(tails) == len(refusers):
+            by_key = any(isinstance(gate, Key) for gate in refusers)
+            breakers.append((by_key, run.rank(), tails))
+    if not breakers:
+        return None
+    _, rank, tails = min(breakers, key=lambda breaker: breaker[:2])
+    return rank[-1], tails
+
+
+def refusing_key(state: State, run: Run) -> Key | None:
+    key = state.key_of(run)
+    if key is None:
+        return None
+    if run.going:
+        return None if gates.has_room(key) else key
+    return None if lending.admits(state, key, run, gates.key_slots_for(key, run)) else key
+
+
+def _is_idle(gate: Gate) -> bool:
+    return gate.slots > 0 and not gate.executing
+
+
+def _may_stall(gate: Gate) -> bool:
+    if not (gate.paused and _is_idle(gate)):
+        return False
+    return bool(gate.free and gate.lines) if isinstance(gate, Queue) else True
+
+
+class _Search:
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.refusers: dict[Run, list[Gate]] = {}
+        self._tails: dict[Gate, list[Run]] = {}
+
+    def reach(self, gate: Gate, met: list[Gate]) -> Reach:
+        """Every run that the gate leads to. Idle gates on the way are added to `met`."""
+        found = {tail: tail for tail in self._tails_of(gate)}
+        passed = {gate}
+        stack = list(found)
+        while stack:
+            run = stack.pop()
+            onward = [*run.below, *(ready for line in run.lines for ready in _kinds_in(line))]
+            if run.line is not None:
+                for refuser in self._refusers_of(run):
+                    if refuser not in passed and _is_idle(refuser):
+                        passed.add(refuser)
+                        met.append(refuser)
+                        onward += self._tails_of(refuser)
+            for lower in onward:
+                if lower not in found:
+                    found[lower] = found[run]
+                    stack.append(lower)
+        return found
+
+    def _refusers_of(self, run: Run) -> list[Gate]:
+        if run not in self.refusers:
+            queue = run.route.queue
+            refusers = self.refusers.setdefault(run, [])
+            if not lending.admits(self.state, queue, run, queue.slots):
+                refusers.append(queue)
+            if (key := refusing_key(self.state, run)) is not None:
+                refusers.append(key)
+        return self.refusers[run]
+
+    def _tails_of(self, gate: Gate) -> list[Run]:
+        """Those that lead anywhere: they wait on something, or are released and ready."""
+        if gate not in self._tails:
+            tails = list(gate.free)
+            if isinstance(gate, Key):
+                tails += [run for run in gate.paused if run.line is not None and not run.waits_on]
+            unblocked: set[Run] = set()
+            stack = list(gate.paused) if tails else []
+            while stack:
+                for upper in stack.pop().wanted_by:
+                    if upper not in unblocked:
+                        unblocked.add(upper)
+                        stack.append(upper)
+            self._tails[gate] = [run for run in tails if run not in unblocked]
+        return self._tails[gate]
+
+
+def _kinds_in(line: Line) -> Iterator[Run]:
+    """The line's runs; or its first alone, when no gate can tell the others from it."""
+    if line.unlike:
+        yield from line.members
+    elif (first := line.ready.first()) is not None:
+        yield first[-1]

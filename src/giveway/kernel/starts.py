@@ -1,0 +1,82 @@
+"""What a start does to the flow's other runs: `on_busy`, force-removal and schedule ticks."""
+
+from giveway.common.catalog import FlowSpec
+from giveway.common.status import OnBusy, Status
+from giveway.kernel import lifecycle
+from giveway.kernel.model import Ending, Flow, Run
+from giveway.kernel.state import State
+
+
+def new_run(
+    state: State,
+    run_id: int,
+    spec: FlowSpec,
+    key: str | None,
+    queue: str | None = None,
+    priority: int | None = None,
+    delay: float | None = None,
+) -> Run:
+    queue = queue or spec.queue or spec.name
+    state.last_position = max(state.last_position + 1, run_id)
+    return Run(
+        id=run_id,
+        route=state.route(spec.project, spec.name, queue, spec.version, spec.key_slots),
+        position=state.last_position,
+        priority=spec.priority if priority is None else priority,
+        key=key,
+        not_before=state.now + delay if delay else None,
+        retries=spec.retries,
+        timeout=spec.timeout,
+    )
+
+
+def inherited_priority(spec: FlowSpec, parent: Run) -> int:
+    """A child starts with its parent's priority, unless its flow declares a higher one."""
+    return max(parent.priority, spec.priority or parent.priority)
+
+
+def busy_with(flow: Flow, key: str | None) -> list[Run]:
+    """The live runs that `on_busy` looks at, oldest first."""
+    if key is None:
+        runs = [run for run in flow.live() if run.key is None]
+    else:
+        runs = [run for route in flow.routes.values() for run in route.keyed.get(key, ())]
+    return sorted((run for run in runs if run.ending is None), key=lambda run: run.id)
+
+
+def start(
+    state: State, run: Run, on_busy: OnBusy = OnBusy.QUEUE, *, force_removal: bool = False
+) -> None:
+    """Queue a new run. `skip` is the caller's to check first, as it needs no new run."""
+    flow = run.route.flow
+    if on_busy is OnBusy.QUEUE and not force_removal and run.schedule is None:
+        lifecycle.enqueue(state, run)
+        return
+    if on_busy is OnBusy.LATEST:
+        _supersede(state, run, busy_with(flow, run.key))
+    elif run.schedule is not None:
+        _supersede(state, run, [tick for tick in flow.live() if tick.schedule == run.schedule])
+    if not force_removal and on_busy is not OnBusy.REPLACE:
+        lifecycle.enqueue(state, run)
+        return
+    rivals = flow.live() if force_removal else busy_with(flow, run.key)
+    going = [rival for rival in rivals if rival.going]
+    lifecycle.stop(state, going, _replaced_by(run))
+    if run.parent is not None and run.parent.ending is not None:
+        # It was started by a run that it replaces, and must outlive that run.
+        run.parent = None
+    run.replaces = tuple(rival.id for rival in going if rival.ended_at is None)
+    lifecycle.enqueue(state, run)
+    lifecycle.wait_for_replaced(state, run)
+    lifecycle.bump(state, run)
+
+
+def _supersede(state: State, run: Run, rivals: list[Run]) -> None:
+    queued = [rival for rival in rivals if not rival.going]
+    if queued:
+        run.position = min(rival.position for rival in queued)
+        lifecycle.stop(state, queued, _replaced_by(run))
+
+
+def _replaced_by(run: Run) -> Ending:
+    return Ending(Status.STOPPED, stop_reason=f"replaced by run {run.id}")

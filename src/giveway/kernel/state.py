@@ -1,0 +1,147 @@
+"""Everything that the kernel knows, and the record of what it has changed."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import Any
+
+from msgspec import Struct, field
+
+from giveway.kernel.model import (
+    Flow,
+    Gate,
+    Key,
+    Loan,
+    Queue,
+    Route,
+    Run,
+    Task,
+    Wait,
+    Worker,
+)
+from giveway.kernel.ranking import Ranking
+
+
+class Order(Enum):
+    """What a worker is to do about a run."""
+
+    EXECUTE = "execute"
+    LOOK = "look"  # at a new outcome
+    HALT = "halt"
+    FORGET = "forget"
+
+
+class WaitEnd(Struct):
+    wait: Wait
+    seq: int
+    timed_out: bool = False
+    culprit: int | None = None  # the run whose failure ended the wait early
+    answer: str | None = None
+
+
+class Effects(Struct):
+    """What must be stored, and after the commit, sent."""
+
+    runs: dict[Run, None] = field(default_factory=dict)
+    tasks: dict[Task, None] = field(default_factory=dict)
+    waits: dict[Wait, None] = field(default_factory=dict)
+    wait_ends: list[WaitEnd] = field(default_factory=list)
+    events: list[tuple[int | None, str, dict[str, Any] | None]] = field(default_factory=list)
+    orders: list[tuple[Order, str, Run, int]] = field(default_factory=list)
+
+
+class State:
+    def __init__(self) -> None:
+        self.now = 0.0
+        self.effects = Effects()
+        self.runs: dict[int, Run] = {}
+        self.tasks: dict[int, Task] = {}
+        self.steps: dict[int, dict[Task, None]] = {}  # open children, by their plan's id
+        self.flows: dict[tuple[str, str], Flow] = {}
+        self.queues: dict[tuple[str, str], Queue] = {}
+        self.keys: dict[tuple[str, str], Key] = {}
+        self.workers: dict[str, Worker] = {}
+        self.escorts: dict[Worker, None] = {}
+        self.project_slots: dict[str, int] = {}
+        self.own_slots: dict[tuple[str, str], int] = {}
+        self.last_position = 0
+        self.priorities: dict[int, int] = {}  # how many live runs have each
+        self.timers: Ranking[Run | Wait] = Ranking()
+        self.timers_set = 0
+        self.awaited: dict[int, dict[Wait, None]] = {}  # open waits by run id, ended ones too
+        self.plans: dict[Wait, None] = {}  # open waits that take steps in order
+        self.carried: dict[tuple[Run, Run], dict[Loan, None]] = {}
+        # Work for the next pass.
+        self.ended: list[Run] = []
+        self.stirred: dict[Task, bool] = {}  # true when a Wait may dispatch it
+        self.reviews: dict[Wait, None] = {}
+        self.touched: dict[Gate, None] = {}
+        self.stall_seeds: dict[Gate, None] = {}
+        self.new_demand: dict[Queue, None] = {}  # queues that escorts have come to serve
+
+    def emit(self, run: Run, kind: str, data: dict[str, Any] | None = None) -> None:
+        effects = self.effects
+        effects.runs[run] = None
+        effects.events.append((run.id, kind, data))
+
+    def announce(self, event: str, **data: Any) -> None:
+        """An event that belongs to no run."""
+        self.effects.events.append((None, event, data))
+
+    def touch(self, gate: Gate) -> None:
+        self.touched[gate] = self.stall_seeds[gate] = None
+
+    def set_timer(self, at: float, subject: Run | Wait) -> None:
+        self.timers_set += 1
+        self.timers.discard(subject)
+        self.timers.put((at, self.timers_set, subject))
+
+    def flow(self, project: str, name: str) -> Flow:
+        flow = self.flows.get((project, name))
+        if flow is None:
+            flow = self.flows[project, name] = Flow(project=project, name=name)
+        return flow
+
+    def queue(self, project: str, name: str) -> Queue:
+        queue = self.queues.get((project, name))
+        if queue is None:
+            slots = self.slots_of(project, name)
+            queue = self.queues[project, name] = Queue(project=project, name=name, slots=slots)
+        return queue
+
+    def slots_of(self, project: str, queue: str) -> int:
+        return self.own_slots.get((project, queue), self.project_slots.get(project, 1))
+
+    def route(
+        self, project: str, flow_name: str, queue: str, version: str | None, key_slots: int
+    ) -> Route:
+        flow = self.flow(project, flow_name)
+        route = flow.routes.get((queue, version, key_slots))
+        if route is None:
+            route = flow.routes[queue, version, key_slots] = Route(
+                flow=flow, queue=self.queue(project, queue), version=version, key_slots=key_slots
+            )
+            route.workers = self.workers_for(route)
+        return route
+
+    def workers_for(self, route: Route) -> list[Worker]:
+        flow = (route.flow.project, route.flow.name)
+        return [
+            worker
+            for worker in self.workers.values()
+            if worker.taking
+            and flow in worker.flows
+            and route.version in (None, worker.flows[flow])
+            and (worker.queues is None or route.queue.name in worker.queues)
+        ]
+
+    def key_of(self, run: Run) -> Key | None:
+        """The run's key, if anything holds it or is parked at it."""
+        return None if run.key is None else self.keys.get((run.route.flow.project, run.key))
+
+    def count_priority(self, priority: int, change: int) -> None:
+        count = self.priorities.get(priority, 0) + change
+        if count:
+            self.priorities[priority] = count
+        else:
+            del self.priorities[priority]

@@ -1,0 +1,214 @@
+"""Why a live run is not finished: the chain from it down to the cause."""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from giveway.common.status import TIMERS, Status, WaitKind
+from giveway.kernel import lending, stalls
+from giveway.kernel.model import Gate, Node, Queue, Run, Task, Wait
+from giveway.kernel.state import State
+
+_NAMED = 3  # runs or tasks that one sentence lists
+
+
+class Link(Struct):
+    text: str
+    run_id: int | None = None
+    task_id: int | None = None
+
+
+class Why(Struct):
+    """`cause` is one of: executing, stopping, person, timer, unstarted_task, no_worker,
+    import_error, on_hold, no_slots, ended."""
+
+    run_id: int
+    status: Status
+    summary: str
+    chain: list[Link]
+    cause: str
+    advice: str | None = None
+
+    def __str__(self) -> str:
+        return self.summary
+
+
+class _Reason(NamedTuple):
+    text: str
+    behind: list[Node]  # what it waits for; empty at a root cause
+    cause: str = ""
+    advice: str | None = None
+
+
+def explain(state: State, run: Run) -> Why:
+    """Follows the nearest chain that ends in a cause. Chains across gates may loop back."""
+    reasons: dict[Node, _Reason] = {}
+    came_from: dict[Node, Node] = {}
+    stack: list[Node] = [run]
+    last: Node = run
+    while stack:
+        last = stack.pop()
+        reason = reasons[last] = _reason(state, last)
+        if not reason.behind:
+            break
+        for node in reversed(reason.behind):
+            if node not in came_from and node is not run:
+                came_from[node] = last
+                stack.append(node)
+    path = [last]
+    while path[-1] is not run:
+        path.append(came_from[path[-1]])
+    chain = [_link(node, reasons[node].text) for node in reversed(path)]
+    summary = chain[0].text if len(chain) == 1 else f"{chain[0].text} {chain[-1].text}"
+    root = reasons[last]
+    return Why(run.id, run.status, summary, chain, root.cause, root.advice)
+
+
+def _link(node: Node, text: str) -> Link:
+    subject = str(node)
+    sentence = f"{subject[0].upper()}{subject[1:]} {text}."
+    if isinstance(node, Run):
+        return Link(sentence, node.id, node.task.id if node.task else None)
+    return Link(sentence, None, node.id)
+
+
+def _reason(state: State, node: Node) -> _Reason:
+    if isinstance(node, Task):
+        return _of_task(node)
+    assert isinstance(node, Run)
+    if node.ending is not None:
+        return _of_stopping(node)
+    if node.executing:
+        return _Reason("is executing", [], "executing")
+    if node.going and not node.due:
+        return _of_wait(min(node.waits.values(), key=lambda wait: not _needs_person(wait)))
+    return _unready(node) or _refused(state, node)
+
+
+def _of_task(task: Task) -> _Reason:
+    if task.run is not None:
+        return _Reason(f"waits on its {task.run}", [task.run])
+    advice = f"Run `giveway task dispatch {task.id}`, or `giveway task done {task.id}`."
+    if task.last_status in (Status.FAILED, Status.STOPPED):
+        verb = "failed" if task.last_status is Status.FAILED else "was stopped"
+        return _Reason(f"is not done, and its last run {verb}", [], "person", advice)
+    return _Reason("is not done, and has no live run", [], "unstarted_task", advice)
+
+
+def _of_stopping(run: Run) -> _Reason:
+    if run.executing:
+        return _Reason(
+            "is stopping, and keeps its slot until its code returns",
+            [],
+            "stopping",
+            "A step in a C call cannot be interrupted. If it never returns, restart its worker.",
+        )
+    children: list[Node] = list(run.children)
+    return _Reason(f"is stopping, and waits for {_some(children)} to end", children)
+
+
+def _needs_person(wait: Wait) -> bool:
+    return bool(wait.stuck) or wait.kind is WaitKind.ASK
+
+
+def _of_wait(wait: Wait) -> _Reason:
+    run = wait.run
+    if wait.kind is WaitKind.ASK:
+        advice = f"Run `giveway answer {run.id} VALUE`."
+        return _Reason("waits for a person to answer its question", [], "person", advice)
+    if wait.kind in TIMERS:
+        assert wait.deadline is not None
+        doing = {
+            WaitKind.SLEEP: "sleeps",
+            WaitKind.BACKOFF: f"backs off from step {wait.name.rpartition('#')[0]}",
+            WaitKind.NEXT_ATTEMPT: f"rests before attempt {run.attempt}",
+        }[wait.kind]
+        return _Reason(f"{doing} until {_time(wait.deadline)}", [], "timer")
+    # What needs a person first, then what has begun, since the rest usually waits behind those.
+    pending = sorted(wait.pending, key=lambda node: (node not in wait.stuck, not _has_begun(node)))
+    if wait.order:
+        pending = [wait.order[-1]]
+    where = {WaitKind.BLOCKERS: " at a Wait", WaitKind.STEPS: " at Run steps"}.get(wait.kind, "")
+    return _Reason(f"is paused{where}, waiting on {_some(pending)}", pending)
+
+
+def _has_begun(node: Node) -> bool:
+    return node.going or (isinstance(node, Task) and node.run is not None and node.run.going)
+
+
+def _unready(run: Run) -> _Reason | None:
+    flow = run.route.flow
+    standing = "could go on" if run.going else "is queued"
+    if not run.going:
+        if run.waits_on:
+            needed = sorted(run.waits_on, key=lambda node: not _has_begun(node))
+            return _Reason(f"is queued, waiting on {_some(needed)}", needed)
+        if run.not_before is not None:
+            return _Reason(f"is delayed until {_time(run.not_before)}", [], "timer")
+        if flow.held:
+            advice = f"Run `giveway resume {flow.name}`."
+            return _Reason("is queued, and its flow is on hold", [], "on_hold", advice)
+    if run.route.workers:
+        return None
+    if flow.import_error:
+        return _Reason(
+            f"{standing}, but its flow's file does not load: {flow.import_error}",
+            [],
+            "import_error",
+            "Mend the file. The run goes on once a worker has loaded it.",
+        )
+    version = "" if run.route.version is None else f" at version {run.route.version!r}"
+    return _Reason(
+        f"{standing}, but no live worker has its flow{version} and serves {run.route.queue}",
+        [],
+        "no_worker",
+        "Run `giveway worker`.",
+    )
+
+
+def _refused(state: State, run: Run) -> _Reason:
+    queue = run.route.queue
+    if run.going and not run.released:
+        for gate in run.gates():
+            if len(gate.executing) >= max(gate.slots, 1):
+                return _Reason(f"could go on, but {_fullness(gate)}", list(gate.executing))
+        suspects: list[Node] = [w.suspect for w in run.route.workers if w.suspect is not None]
+        return _Reason("has lost several workers, and waits to have one to itself", suspects)
+    if queue.slots == 0:
+        advice = f"Run `giveway slots {queue.name} 1`."
+        return _Reason(f"is queued, and {queue} has no slots", [], "no_slots", advice)
+    key = stalls.refusing_key(state, run)
+    gate = key if key and lending.admits(state, queue, run, queue.slots) else queue
+    holders: list[Node] = [*gate.executing, *gate.free, *gate.paused]
+    return _Reason(f"is queued{_place(run, gate)}: {_fullness(gate)}", holders)
+
+
+def _place(run: Run, gate: Gate) -> str:
+    if not isinstance(gate, Queue):
+        return ""
+    rank = run.rank()
+    ahead = sum(entry < rank for entry in gate.ready.entries.values())
+    return f" behind {ahead} other{'s' if ahead > 1 else ''}" if ahead else ""
+
+
+def _fullness(gate: Gate) -> str:
+    slots = "its one slot" if gate.slots == 1 else f"its {gate.slots} slots"
+    if len(gate.executing) >= gate.slots:
+        return f"{gate} is full, with {_some(list(gate.executing))} on {slots}"
+    holders: list[Node] = [*gate.executing, *gate.paused]
+    return (
+        f"{gate} is held by {_some(holders)}, and a paused run lends its slot only to work "
+        "that it needs"
+    )
+
+
+def _some(nodes: list[Node]) -> str:
+    names = [str(node) for node in nodes[:_NAMED]]
+    if len(nodes) > _NAMED:
+        names.append(f"{len(nodes) - _NAMED} more")
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def _time(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")

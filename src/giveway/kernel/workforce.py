@@ -1,0 +1,117 @@
+"""Workers coming and going, and which of them takes a run."""
+
+from giveway.common.status import Status
+from giveway.kernel import graph, lifecycle, pauses
+from giveway.kernel.model import Ending, Run, Worker
+from giveway.kernel.state import State
+
+FAIL_AFTER = 5  # workers lost in a row
+
+
+def join(state: State, worker: Worker) -> None:
+    """Add a worker, or renew one that has reconnected and so still has its runs."""
+    if (known := state.workers.get(worker.id)) is not None:
+        worker.runs, worker.suspect = known.runs, known.suspect
+        state.escorts.pop(known, None)
+    state.workers[worker.id] = worker
+    if worker.escorts is not None:
+        escorted = state.runs.get(worker.escorts)
+        worker.queues = set() if escorted is None else {escorted.route.queue.name}
+        worker.taking = worker.taking and escorted is not None
+        state.escorts[worker] = None
+        _extend(state, worker)
+    reroute(state)
+
+
+def drain(state: State, worker: Worker) -> None:
+    worker.taking = False
+    reroute(state)
+
+
+def lose(state: State, worker: Worker) -> None:
+    """The worker is gone. Its runs keep their slots, and resume on another."""
+    drain(state, worker)
+    sole_suspect = worker.suspect
+    for run in list(worker.runs):
+        run.crashes += 1
+        state.emit(run, "worker_lost", {"worker": worker.id})
+        if run is sole_suspect and run.crashes >= FAIL_AFTER:
+            error = (
+                f"Its worker died {run.crashes} times while it executed, with no step finished "
+                "in between. Look for a crash, an exit or the out-of-memory killer."
+            )
+            lifecycle.finish(state, run, Ending(Status.FAILED, error=error))
+        else:
+            hand_back(state, run)
+    del state.workers[worker.id]
+    state.escorts.pop(worker, None)
+
+
+def hand_back(state: State, run: Run) -> None:
+    """The run's code was cut short, and must be replayed to go on."""
+    if run.ending is None:
+        pauses.pause(state, run, due=True)
+    else:
+        lifecycle.finish(state, run, run.ending)
+
+
+def made_progress(state: State, run: Run) -> None:
+    run.crashes = 0
+    state.effects.runs[run] = None
+    worker = state.workers.get(run.worker_id or "")
+    if worker is not None and worker.suspect is run:
+        pauses.clear_suspect(state, worker)
+
+
+def choose(state: State, run: Run) -> Worker | None:
+    """Who resumes the run. Suspects go one to a worker, so that only the guilty one is failed."""
+    workers = run.route.workers
+    if run.crashes >= pauses.SUSPECT_AFTER:
+        workers = [worker for worker in workers if worker.suspect is None]
+    return nearest(run, workers) if workers else None
+
+
+def nearest(run: Run, workers: list[Worker]) -> Worker:
+    """The worker that may still hold the run in memory, else the least busy."""
+    if len(workers) == 1:
+        return workers[0]
+    return min(workers, key=lambda worker: (worker.id != run.worker_id, len(worker.runs)))
+
+
+def reroute(state: State) -> None:
+    for flow in state.flows.values():
+        for route in flow.routes.values():
+            had_workers = bool(route.workers)
+            route.workers = state.workers_for(route)
+            if had_workers != bool(route.workers) or (flow.import_error and not route.workers):
+                for run in list(route.runs):
+                    pauses.refile(state, run)
+            elif route.queue.due:
+                state.touched[route.queue] = None
+
+
+def extend_escorts(state: State) -> None:
+    state.new_demand.clear()
+    for worker in state.escorts:
+        _extend(state, worker)
+    reroute(state)
+
+
+def dismiss_escorts(state: State, run: Run) -> None:
+    for worker in state.escorts:
+        if worker.escorts == run.id:
+            drain(state, worker)
+
+
+def _extend(state: State, worker: Worker) -> None:
+    """Let an escort serve every queue that the runs of its queues wait on, or share a key with."""
+    served = worker.queues
+    assert served is not None
+    size = 0
+    while size != len(served):
+        size = len(served)
+        runs = [run for run in state.runs.values() if run.route.queue.name in served]
+        holders = [run for own in runs if (key := state.key_of(own)) for run in key.paused]
+        for node in graph.descend([*holders, *(run for run in runs if run.waits_on)]):
+            if isinstance(node, Run):
+                served.add(node.route.queue.name)

@@ -1,0 +1,1 @@
+"""What Python, the command line and HTTP all do: send commands, read views, host workers."""

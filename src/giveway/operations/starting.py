@@ -1,0 +1,41 @@
+"""The options of one start, checked alike for Python, the command line and HTTP."""
+
+from typing import TypedDict
+
+from giveway.common import checks
+from giveway.common.catalog import FlowSpec
+from giveway.common.checks import Seconds
+from giveway.common.commands import Actor, Start
+from giveway.common.errors import InvalidInput
+
+
+class StartOptions(TypedDict, total=False):
+    queue: str | None
+    priority: int | None
+    idempotency_key: str | None
+    delay: Seconds | None
+    detached: bool
+    force_removal: bool
+    queued_by: str | None
+
+
+def start_command(spec: FlowSpec, params: list[str], by: Actor, options: StartOptions) -> Start:
+    """`params` are stored JSON, already checked against the flow's hints."""
+    command = Start(spec, params, by)
+    if not options:
+        return command
+    checks.options("A start", options, StartOptions.__annotations__)
+    if (queue := options.get("queue")) is not None:
+        command.queue = checks.name("queue", queue)
+    if (priority := options.get("priority")) is not None:
+        command.priority = checks.priority(priority)
+    if (once := options.get("idempotency_key")) is not None:
+        command.idempotency_key = checks.name("idempotency_key", once)
+    if (text := options.get("queued_by")) is not None:
+        command.by = Actor(checks.text("queued_by", text), by.user_id)
+    command.delay = checks.optional_seconds("delay", options.get("delay"))
+    command.detached = bool(options.get("detached"))
+    command.force_removal = bool(options.get("force_removal"))
+    if len(params) != 1 and (once is not None or command.force_removal):
+        raise InvalidInput("idempotency_key and force_removal are for one run, not for start_many.")
+    return command

@@ -1,0 +1,1 @@
+"""What the store holds, in the shape that HTTP answers and `--json` prints."""

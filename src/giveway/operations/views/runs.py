@@ -1,0 +1,169 @@
+"""Runs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
+
+from giveway.common.errors import NotFound
+from giveway.common.status import Relation, Status, WaitKind
+from giveway.operations.views.shapes import MAX_ID, PAGE, View, moment, page, place, stored_value
+from giveway.store import listings, runs, tasks, waits
+from giveway.store.database import Sql
+from giveway.store.listings import RunRow
+
+
+def get(sql: Sql, run_id: int) -> View:
+    return present(sql, [row_of(sql, run_id)])[0]
+
+
+def row_of(sql: Sql, run_id: int) -> RunRow:
+    found = listings.runs_by_id(sql, [run_id]) if 0 < run_id < MAX_ID else []
+    if not found:
+        raise NotFound(f"There is no run {run_id}.")
+    return found[0]
+
+
+def newest(
+    sql: Sql,
+    *,
+    project: str | None = None,
+    flow: str | None = None,
+    queue: str | None = None,
+    parent_id: int | None = None,
+    task_id: int | None = None,
+    statuses: Sequence[Status] = (),
+    cursor: str | None = None,
+    limit: int = PAGE,
+) -> View:
+    names = {"project": project, "flow": flow, "queue": queue}
+    filters = {**names, "parent_id": parent_id, "task_id": task_id}
+    before = place(cursor)
+    found = rows(sql, filters, statuses, before[0] if before else None, limit + 1)
+    shown, following = page(found, limit, lambda row: row.id)
+    return {"items": present(sql, shown), "next": following}
+
+
+def rows(
+    sql: Sql,
+    filters: Mapping[str, object],
+    statuses: Sequence[Status],
+    before: int | None,
+    limit: int,
+) -> list[RunRow]:
+    given = {column: value for column, value in filters.items() if value is not None}
+    return listings.newest_runs(sql, given, statuses, before, limit)
+
+
+def present(sql: Sql, rows: Sequence[RunRow]) -> list[View]:
+    """With a fixed number of statements for the whole page, apart from `behind`."""
+    views = {row.id: view for row, view in zip(rows, _plain(sql, rows), strict=True)}
+    for run_id, counts in listings.child_counts(sql, views).items():
+        views[run_id]["children"] = counts
+    going = [row.id for row in rows if row.began_at is not None and row.ended_at is None]
+    for run_id, name, kind, terms in waits.of_runs(sql, going):
+        view = views[run_id]
+        until = moment(terms.deadline)
+        view["waits"].append({"name": name, "kind": kind, "release": terms.release, "until": until})
+        if kind is WaitKind.ASK and view["question"] is None:
+            view["question"] = {"name": name, "until": until, **stored_value(terms.question)}
+    _add_tasks(sql, [view for view in views.values() if view["task_id"] is not None])
+    return list(views.values())
+
+
+def by_id(sql: Sql, run_ids: Iterable[int]) -> dict[int, View]:
+    """Without what they wait on, for showing inside another view."""
+    return {view["id"]: view for view in _plain(sql, listings.runs_by_id(sql, run_ids))}
+
+
+def _plain(sql: Sql, rows: Sequence[RunRow]) -> list[View]:
+    behind = _places_in_line(sql, rows)
+    return [_view(row, None if row.ended_at is not None else behind.get(row.id, 0)) for row in rows]
+
+
+def _view(row: RunRow, behind: int | None) -> View:
+    terms, standing = runs.read_terms(row.terms), runs.read_standing(row.standing)
+    activity = stored_value(row.activity) or {}
+    has_progress = activity.get("done") is not None
+    return {
+        "id": row.id,
+        "project": row.project,
+        "flow": row.flow,
+        "queue": row.queue,
+        "key": row.run_key,
+        "status": Status(row.status),
+        "behind": behind,
+        "priority": row.priority,
+        "attempt": row.attempt,
+        "version": terms.version,
+        "task_id": row.task_id,
+        "parent_id": row.parent_id,
+        "detached": terms.detached,
+        "lent_by": row.lent_by,
+        "executing": standing.executing,
+        "released": standing.released,
+        "worker": row.worker if standing.executing else None,
+        "step": activity.get("step") if standing.executing else None,
+        "progress": {"done": activity["done"], "total": activity["total"]}
+        if has_progress
+        else None,
+        "waits": [],
+        "question": None,
+        "waits_on": [],
+        "blockers": [],
+        "children": {},
+        "params": stored_value(row.params),
+        "result": stored_value(row.result),
+        "error": row.error,
+        "stop_reason": row.stop_reason,
+        "queued_by_user_id": row.queued_by_user_id,
+        "queued_by_text": row.queued_by_text,
+        "not_before": moment(standing.not_before),
+        "created_at": moment(row.created_at),
+        "updated_at": moment(row.updated_at),
+        "began_at": moment(row.began_at),
+        "ended_at": moment(row.ended_at),
+    }
+
+
+def _places_in_line(sql: Sql, rows: Sequence[RunRow]) -> dict[int, int]:
+    """Each count goes on from the one before, so a page costs one walk along each queue."""
+    queued = [row for row in rows if row.began_at is None and row.ended_at is None]
+    queued.sort(key=lambda row: (row.project, row.queue, -row.priority, row.position))
+    places = {}
+    for _, line in groupby(queued, key=lambda row: (row.project, row.queue)):
+        previous, count = None, 0
+        for row in line:
+            count += listings.count_queued_between(sql, previous, row)
+            previous, places[row.id] = row, count
+    return places
+
+
+def _add_tasks(sql: Sql, views: list[View]) -> None:
+    if not views:
+        return
+    edges = tasks.edges_from(sql, {view["task_id"] for view in views})
+    related = tasks.by_ids(sql, {end for edge in edges for end in edge[:2]})
+    blocking = {needs_id for _, needs_id, kind in edges if kind is Relation.BLOCKS}
+    latest = by_id(sql, filter(None, (related[task_id].run_id for task_id in blocking)))
+    by_task: dict[int, list[tasks.Edge]] = {}
+    for edge in sorted(edges):
+        by_task.setdefault(edge[0], []).append(edge)
+    for view in views:
+        kinds = {wait["kind"] for wait in view["waits"]}
+        is_held = view["status"] is Status.QUEUED or WaitKind.BLOCKERS in kinds
+        for task_id, needs_id, kind in by_task.get(view["task_id"], ()):
+            needed = related[needs_id]
+            is_open = needed.done_at is None
+            is_waiting = is_held and is_open and related[task_id].done_at is None
+            if is_waiting and needs_id not in view["waits_on"][-1:]:
+                view["waits_on"].append(needs_id)
+            if kind is Relation.BLOCKS:
+                run = latest.get(needed.run_id or 0)
+                view["blockers"].append(
+                    {
+                        "task_id": needs_id,
+                        "title": needed.title,
+                        "done": not is_open,
+                        "undispatched": is_open and (run is None or run["ended_at"] is not None),
+                        "flow_run": run,
+                    }
+                )

@@ -1,0 +1,40 @@
+"""What all views share: pages, times and stored JSON."""
+
+import json
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from giveway.common.errors import InvalidInput
+
+T = TypeVar("T")
+View = dict[str, Any]
+
+PAGE = 50
+MAX_PAGE = 1000
+MAX_ID = 2**62
+
+
+def page(found: list[T], limit: int, cursor: Callable[[T], object]) -> tuple[list[T], str | None]:
+    """`found` was asked for with one more than the limit, to learn whether a next page exists."""
+    return found[:limit], str(cursor(found[limit - 1])) if len(found) > limit else None
+
+
+def place(cursor: str | None, parts: int = 1) -> list[int] | None:
+    if cursor is None:
+        return None
+    pieces = cursor.split(".")
+    if len(pieces) != parts or not all(p.isascii() and p.isdigit() and len(p) < 19 for p in pieces):
+        raise InvalidInput(f"cursor must be the `next` of an earlier page, not {cursor[:40]!r}.")
+    return [int(piece) for piece in pieces]
+
+
+def moment(at: float | None) -> str | None:
+    if at is None:
+        return None
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def stored_value(stored: str | None) -> Any:
+    """NaN and the infinities are stored, but are not JSON: a view gives them as text."""
+    return None if stored is None else json.loads(stored, parse_constant=str)

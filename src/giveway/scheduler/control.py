@@ -1,0 +1,59 @@
+"""Commands on runs and flows that exist: stop, hold, bump and answer."""
+
+import msgspec
+
+from giveway.common.commands import Actor, Answer, Bump, HoldFlow, StopFlow, StopRun
+from giveway.common.errors import Refused
+from giveway.common.status import Status, WaitKind
+from giveway.kernel import lifecycle, pauses
+from giveway.kernel.model import Ending
+from giveway.scheduler.ledger import Ledger
+from giveway.store import catalog
+
+
+def stop_run(ledger: Ledger, command: StopRun) -> bool:
+    """Answers whether the run was still live: stopping an ended one is no error."""
+    run = ledger.state.runs.get(command.run_id)
+    if run is None:
+        ledger.status_of(command.run_id)
+        return False
+    lifecycle.stop(ledger.state, [run], _stopped("stopped", command.by))
+    return True
+
+
+def stop_flow(ledger: Ledger, command: StopFlow) -> tuple[list[int], list[int]]:
+    ledger.spec(command.project, command.flow)
+    live = sorted(ledger.state.flow(command.project, command.flow).live(), key=lambda run: run.id)
+    going, queued = [run.id for run in live if run.going], [run.id for run in live if not run.going]
+    lifecycle.stop(ledger.state, live, _stopped("its flow was stopped", command.by))
+    return going, queued
+
+
+def hold_flow(ledger: Ledger, command: HoldFlow) -> None:
+    ledger.spec(command.project, command.flow)
+    catalog.set_held(ledger.sql, command.project, command.flow, command.held)
+    lifecycle.set_held(ledger.state, ledger.state.flow(command.project, command.flow), command.held)
+    kind = "flow_paused" if command.held else "flow_resumed"
+    ledger.state.announce(kind, project=command.project, flow=command.flow)
+
+
+def bump(ledger: Ledger, command: Bump) -> None:
+    run = ledger.live_run(command.run_id)
+    if run.going and not run.released:
+        raise Refused(f"Run {run.id} has already begun. Only a queued run can be bumped.")
+    lifecycle.bump(ledger.state, run)
+
+
+def answer(ledger: Ledger, command: Answer) -> None:
+    run = ledger.live_run(command.run_id)
+    wait = run.waits.get(command.question)
+    if wait is None or wait.kind is not WaitKind.ASK:
+        raise Refused(f"Question {command.question!r} of run {run.id} is no longer open.")
+    who = {"by": str(command.by), "user_id": command.by.user_id}
+    ledger.state.emit(run, "answered", {"question": wait.name, **who})
+    stored = msgspec.json.encode({"value": command.value, **who}).decode()
+    pauses.end_wait(ledger.state, wait, answer=stored)
+
+
+def _stopped(how: str, by: Actor) -> Ending:
+    return Ending(Status.STOPPED, stop_reason=f"{how} by {by}")

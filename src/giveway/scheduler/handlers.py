@@ -1,0 +1,38 @@
+"""Which function carries out each command.
+
+A handler raises `GivewayError` only before it has changed anything; afterwards it raises `Undo`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from giveway.common import commands
+from giveway.kernel.model import Run
+from giveway.scheduler import control, queries, retrying, settings, starting, tasks
+from giveway.scheduler.ledger import Ledger
+
+_HANDLERS: dict[type, Callable[[Ledger, Any], Any]] = {
+    commands.Declare: settings.declare,
+    commands.SetSlots: settings.set_slots,
+    commands.SaveProject: settings.save_project,
+    commands.StopRun: control.stop_run,
+    commands.StopFlow: control.stop_flow,
+    commands.HoldFlow: control.hold_flow,
+    commands.Bump: control.bump,
+    commands.Answer: control.answer,
+    commands.RetryRun: retrying.retry,
+    commands.CreateTasks: tasks.create,
+    commands.UpdateTask: tasks.update,
+    commands.Relate: tasks.relate,
+    commands.DispatchTask: tasks.dispatch,
+    commands.Explain: queries.explain,
+    commands.IsServed: queries.is_served,
+    commands.Loans: queries.loans,
+}
+
+
+def carry_out(ledger: Ledger, command: commands.Message, caller: Run | None = None) -> Any:
+    """`caller` is the run whose flow made the call, if one did."""
+    if type(command) is commands.Start:
+        return starting.start(ledger, command, caller)
+    return _HANDLERS[type(command)](ledger, command)

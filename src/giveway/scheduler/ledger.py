@@ -1,0 +1,142 @@
+"""The kernel's state, and the writing of its changes into the open transaction."""
+
+from collections.abc import Callable
+from functools import partial
+
+import msgspec
+
+from giveway.common.catalog import FlowSpec
+from giveway.common.errors import GivewayError, NotFound, Refused, unknown
+from giveway.common.outcomes import Outcome, Result
+from giveway.common.status import Status, WaitKind
+from giveway.common.wire import Downstream, Execute, Forget, Halt, Look
+from giveway.kernel.model import Route, Run, Task, Wait
+from giveway.kernel.state import Effects, Order, WaitEnd
+from giveway.store import catalog, events, outcomes, restore, runs, tasks, waits
+from giveway.store.database import Sql
+
+
+class Undo(Exception):
+    """A command failed after it had changed the kernel, so its whole batch must be redone."""
+
+    def __init__(self, error: GivewayError) -> None:
+        self.error = error
+
+
+class Ledger:
+    """Lives until a transaction fails. Then it is thrown away, and a new one is read."""
+
+    def __init__(
+        self, sql: Sql, now: float, dispatch: Callable[["Ledger", Task, Wait], Run | None]
+    ) -> None:
+        self.sql = sql
+        self.dispatch = partial(dispatch, self)
+        self.state = restore.restore(sql, now)
+        self.projects = catalog.projects(sql)
+        self.specs = {name: flow.spec for name, flow in catalog.flows(sql).items()}
+        self.listed_queues = set(catalog.queues(sql))
+        self.last_run_id = runs.last_id(sql)
+        self.last_task_id = tasks.last_id(sql)
+        self.last_event = events.last_seq(sql)
+        # Not yet written.
+        self.origins: dict[Run, runs.Origin] = {}
+        self.outcomes: list[tuple[int, Outcome]] = []
+        # Written, and to be told after the commit.
+        self.orders: list[tuple[str, Downstream]] = []
+        self.ended: list[Run] = []
+
+    def next_run_id(self) -> int:
+        self.last_run_id += 1
+        return self.last_run_id
+
+    def project(self, name: str) -> catalog.Project:
+        if name not in self.projects:
+            raise unknown("project", name, self.projects)
+        return self.projects[name]
+
+    def spec(self, project: str, flow: str) -> FlowSpec:
+        if (project, flow) not in self.specs:
+            self.project(project)
+            raise unknown("flow", flow, (name for its, name in self.specs if its == project))
+        return self.specs[project, flow]
+
+    def live_run(self, run_id: int) -> Run:
+        if run_id not in self.state.runs:
+            raise Refused(f"Run {run_id} has already ended: it is {self.status_of(run_id)}.")
+        return self.state.runs[run_id]
+
+    def status_of(self, run_id: int) -> Status:
+        self.flush()
+        status = runs.statuses(self.sql, [run_id]).get(run_id)
+        if status is None:
+            raise NotFound(f"There is no run {run_id}.")
+        return status
+
+    def list_queue(self, route: Route) -> None:
+        """A queue is made on first use."""
+        name = (route.queue.project, route.queue.name)
+        if name not in self.listed_queues:
+            self.listed_queues.add(name)
+            catalog.add_queue(self.sql, *name)
+
+    def record(self, run: Run, outcome: Outcome) -> None:
+        run.outcomes = outcome.seq = run.outcomes + 1
+        self.outcomes.append((run.id, outcome))
+
+    def outcomes_after(self, run: Run, seq: int) -> list[Outcome]:
+        if seq >= run.outcomes:
+            return []
+        self.flush()
+        return outcomes.after(self.sql, run.id, seq)
+
+    def flush(self) -> None:
+        """Write what has changed. A handler calls this before it reads runs from the store."""
+        sql, state = self.sql, self.state
+        effects, state.effects = state.effects, Effects()
+        if effects.runs:
+            runs.save(sql, effects.runs, self.origins, state.now)
+            self.ended += [run for run in effects.runs if run.ended_at is not None]
+        for order, worker_id, run, epoch in effects.orders:
+            self.orders.append((worker_id, self._message(order, run, epoch)))
+        self.origins.clear()
+        if effects.events:
+            events.append(sql, self.last_event, state.now, effects.events)
+            self.last_event += len(effects.events)
+        if effects.waits:
+            waits.save(sql, effects.waits)
+            self.outcomes += [(end.wait.run.id, self._outcome(end)) for end in effects.wait_ends]
+        if self.outcomes:
+            outcomes.append(sql, self.outcomes)
+            self.outcomes = []
+        if effects.tasks:
+            tasks.save(sql, effects.tasks, state.now)
+
+    def _message(self, order: Order, run: Run, epoch: int) -> Downstream:
+        if order is Order.EXECUTE:
+            params = None
+            if epoch == 1:
+                origin = self.origins.get(run)
+                params = origin.params if origin else runs.params_of(self.sql, run.id)
+            flow, task_id = run.route.flow, run.task.id if run.task else None
+            queue = run.route.queue.name
+            return Execute(
+                run.id, epoch, flow.project, flow.name, queue, task_id, run.attempt, params
+            )
+        if order is Order.HALT:
+            return Halt(run.id, epoch)
+        return Look(run.id) if order is Order.LOOK else Forget(run.id)
+
+    def _outcome(self, end: WaitEnd) -> Outcome:
+        wait = end.wait
+        status, value = Result.DONE, end.answer or "null"
+        if end.timed_out:
+            status = Result.TIMED_OUT
+        elif wait.kind is WaitKind.RUNS:
+            verdicts = runs.verdicts(self.sql, [end.culprit] if end.culprit else wait.targets)
+            value = msgspec.json.encode(verdicts).decode()
+            if any(verdict.status is not Status.DONE for verdict in verdicts):
+                status = Result.FAILED
+        elif wait.kind in (WaitKind.BLOCKERS, WaitKind.STEPS):
+            value = msgspec.json.encode(list(dict.fromkeys(wait.targets))).decode()
+        kind, now = str(wait.kind), self.state.now
+        return Outcome(end.seq, wait.name, kind, wait.digest, status, value, 1, wait.opened_at, now)

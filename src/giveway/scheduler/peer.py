@@ -1,0 +1,9 @@
+"""Whoever sends requests: a client, or a worker."""
+
+from giveway.common.wire import Downstream
+
+
+class Peer:
+    def __init__(self) -> None:
+        self.outbox: list[Downstream] = []
+        self.client = 0  # set by its first command

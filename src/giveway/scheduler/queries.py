@@ -1,0 +1,33 @@
+"""Questions that only the live state can answer."""
+
+from giveway.common.commands import Explain, IsServed, Loans
+from giveway.kernel import lending, why
+from giveway.scheduler.ledger import Ledger
+from giveway.store import runs
+
+
+def explain(ledger: Ledger, query: Explain) -> why.Why:
+    run = ledger.state.runs.get(query.run_id)
+    if run is not None:
+        return why.explain(ledger.state, run)
+    status = ledger.status_of(query.run_id)
+    verdict = runs.verdicts(ledger.sql, [query.run_id])[0]
+    cause = "" if verdict.cause is None else f" ({verdict.cause.splitlines()[0]})"
+    summary = f"Run {query.run_id} ({verdict.flow}) waits on nothing: it is {status}{cause}."
+    advice = f"Run `giveway retry {query.run_id}` to run it again." if cause else None
+    return why.Why(
+        query.run_id, status, summary, [why.Link(summary, query.run_id)], "ended", advice
+    )
+
+
+def is_served(ledger: Ledger, query: IsServed) -> bool:
+    run = ledger.state.runs.get(query.run_id)
+    return run is None or any(worker.escorts is None for worker in run.route.workers)
+
+
+def loans(ledger: Ledger, _: Loans) -> list[tuple[int, int]]:
+    pairs = []
+    for queue in ledger.state.queues.values():
+        lending.settle(ledger.state, queue)
+        pairs += [(loan.borrower.id, loan.lender.id) for loan in queue.loans.values()]
+    return pairs

@@ -1,0 +1,182 @@
+"""A batch of requests, from the write lock to the answers. It knows nothing of sockets."""
+
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from giveway.common import reports
+from giveway.common.commands import Query, Watch
+from giveway.common.errors import GivewayError, StorageError
+from giveway.common.wire import Reply, Request
+from giveway.kernel import passes, waits
+from giveway.scheduler import handlers, run_reports, starting
+from giveway.scheduler.ledger import Ledger, Undo
+from giveway.scheduler.peer import Peer
+from giveway.scheduler.roster import Roster
+from giveway.scheduler.watchers import Watcher, Watchers
+from giveway.store import inbox, receipts
+from giveway.store.database import Database, Sql
+
+log = logging.getLogger("giveway")
+
+Batch = list[tuple[Peer, Request]]
+
+_RETRY_AFTER = 0.5  # seconds, while the database cannot be written
+_ABSENT_POLL = 0.05  # seconds between looks at workers that have yet to reconnect
+# Nobody waits for the answer to these, so it goes along with the next message to that worker.
+_UNHURRIED = (reports.Finish, reports.HandBack, reports.Wake)
+
+
+class _Poisoned(Exception):
+    def __init__(self, request: Request, error: GivewayError) -> None:
+        self.request, self.error = request, error
+
+
+class Scheduler:
+    def __init__(self, db: Database, worker_is_alive: Callable[[str], bool]) -> None:
+        self._db = db
+        self._roster = Roster(worker_is_alive)
+        self._watchers = Watchers()
+        self._left: list[int] = []  # clients whose receipts can go
+        self._unwritten: Batch = []  # workers' reports that a failed commit has held up
+        self.ledger: Ledger | None = None
+
+    def process(self, batch: Batch, now: float) -> Iterable[Peer]:
+        """Fill the peers' outboxes, and answer those that should be sent now."""
+        batch, self._unwritten = self._unwritten + batch, []
+        refused: list[tuple[Peer, Reply]] = []
+        while True:
+            try:
+                with self._db.writing() as sql:
+                    answers = self._carry_out(sql, batch, now)
+                return self._publish(answers, refused)
+            except _Poisoned as poisoned:
+                self.ledger = None
+                failed = [item for item in batch if item[1] is poisoned.request]
+                batch = [item for item in batch if item[1] is not poisoned.request]
+                refused += [(peer, _refusal(request, poisoned.error)) for peer, request in failed]
+            except StorageError as error:
+                log.error("%s", error)
+                self.ledger = None
+                for peer, request in batch:
+                    if isinstance(request.body, reports.Report):
+                        self._unwritten.append((peer, request))
+                    else:
+                        refused.append((peer, _refusal(request, error)))
+                return _post(refused, {})
+
+    def part_with(self, peer: Peer) -> Batch:
+        """The peer's connection has closed. Answers what the next batch must do about that."""
+        self._watchers.drop(peer)
+        if peer.client:
+            self._left.append(peer.client)
+            return []
+        return [(peer, Request(0, reports.Gone()))]
+
+    def next_due(self, now: float) -> float | None:
+        """When a batch is needed though nobody asks."""
+        if self.ledger is None:
+            return now + _RETRY_AFTER
+        timer = waits.next_timer(self.ledger.state)
+        if self._roster.has_absent(self.ledger.state):
+            return min(now + _ABSENT_POLL, timer or float("inf"))
+        return timer
+
+    def has_mail(self) -> bool:
+        try:
+            with self._db.reading() as sql:
+                return inbox.has_runs(sql)
+        except StorageError:
+            return False  # the next batch will report it
+
+    def _carry_out(self, sql: Sql, batch: Batch, now: float) -> list[tuple[Peer, Request, Any]]:
+        ledger = self.ledger or self._load(sql, now)
+        state = ledger.state
+        ledger.sql, state.now = sql, now
+        if self._roster.has_absent(state):
+            self._roster.lose_the_dead(state)
+        if inbox.has_runs(sql):
+            starting.admit_inbox(ledger)
+        waits.fire_timers(state)
+        passes.settle(state, ledger.dispatch)
+        answers, new_receipts = [], {}
+        for peer, request in batch:
+            try:
+                answer = self._answer(ledger, peer, request)
+                if request.client and not isinstance(request.body, Query):
+                    new_receipts[request.client] = (request.seq, answer)
+                passes.settle(state, ledger.dispatch)
+            except StorageError:
+                raise
+            except GivewayError as error:
+                answer = error
+            except Undo as undo:
+                raise _Poisoned(request, undo.error) from None
+            except Exception as error:
+                if self._db.is_fault(error):
+                    raise
+                log.exception("A fault in giveway, at %s", type(request.body).__name__)
+                raise _Poisoned(request, GivewayError(f"A fault in giveway: {error!r}")) from None
+            answers.append((peer, request, answer))
+        ledger.flush()
+        if new_receipts:
+            receipts.save(sql, new_receipts, now)
+        if self._left:
+            receipts.discard(sql, self._left)
+            self._left = []
+        return answers
+
+    def _load(self, sql: Sql, now: float) -> Ledger:
+        receipts.expire(sql, now)
+        ledger = self.ledger = Ledger(sql, now, starting.dispatch_for_wait)
+        self._roster.rejoin(ledger.state)
+        return ledger
+
+    def _answer(self, ledger: Ledger, peer: Peer, request: Request) -> Any:
+        body = request.body
+        if isinstance(body, reports.RunReport):
+            return run_reports.take(ledger, body)
+        if isinstance(body, reports.Report):
+            return self._roster.take(ledger, peer, body)
+        peer.client = request.client
+        if isinstance(body, Watch):
+            return Watcher(ledger, body)
+        if request.resent and (found := receipts.find(ledger.sql, request.client, request.seq)):
+            return found[0]
+        return handlers.carry_out(ledger, body)
+
+    def _publish(
+        self, answers: list[tuple[Peer, Request, Any]], replies: list[tuple[Peer, Reply]]
+    ) -> Iterable[Peer]:
+        ledger = self.ledger
+        assert ledger is not None
+        self._roster.commit()
+        hurried: dict[Peer, None] = {}
+        # Orders go first: a reply tells a worker that it has heard all that led up to it.
+        for worker_id, order in ledger.orders:
+            if (worker := self._roster.peers.get(worker_id)) is not None:
+                worker.outbox.append(order)
+                hurried[worker] = None
+        for peer, request, answer in answers:
+            if isinstance(answer, Watcher):
+                replies += self._watchers.add(peer, request.seq, answer)
+            elif isinstance(answer, GivewayError):
+                replies.append((peer, _refusal(request, answer)))
+            else:
+                peer.outbox.append(Reply(request.seq, answer))
+                if not isinstance(request.body, _UNHURRIED):
+                    hurried[peer] = None
+        replies += self._watchers.tell(ledger.ended)
+        ledger.orders, ledger.ended = [], []
+        return _post(replies, hurried)
+
+
+def _post(replies: list[tuple[Peer, Reply]], hurried: dict[Peer, None]) -> Iterable[Peer]:
+    for peer, reply in replies:
+        peer.outbox.append(reply)
+        hurried[peer] = None
+    return hurried
+
+
+def _refusal(request: Request, error: GivewayError) -> Reply:
+    return Reply(request.seq, None, (type(error).__name__, str(error)))

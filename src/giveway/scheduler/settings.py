@@ -1,0 +1,70 @@
+"""Commands on the catalog: what code declares, and slots and projects as people change them."""
+
+from giveway.common.catalog import Catalog
+from giveway.common.commands import Declare, SaveProject, SetSlots
+from giveway.common.errors import Refused
+from giveway.kernel import slots, workforce
+from giveway.scheduler.ledger import Ledger
+from giveway.store import catalog
+
+
+def declare(ledger: Ledger, command: Declare) -> None:
+    take_in(ledger, command.catalog)
+    workforce.reroute(ledger.state)
+
+
+def take_in(ledger: Ledger, declared: Catalog) -> None:
+    sql, state = ledger.sql, ledger.state
+    news = catalog.news_in(sql, declared)
+    named = [
+        *news.projects,
+        *(spec.project for spec in news.flows),
+        *(q.project for q in news.queues),
+    ]
+    for project in named:
+        if project not in ledger.projects:
+            save_project(ledger, SaveProject(project))
+    for spec in news.flows:
+        catalog.save_flow(sql, spec)
+        ledger.specs[spec.project, spec.name] = spec
+        state.flow(spec.project, spec.name).import_error = None
+    if news.broken:
+        loaded = {(spec.project, spec.name) for spec in declared.flows}
+        for name, spec in ledger.specs.items():
+            if spec.file in news.broken and name not in loaded:
+                error = state.flow(*name).import_error = news.broken[spec.file]
+                catalog.save_flow(sql, spec, error)
+    for queue in news.queues:
+        catalog.declare_queue(sql, queue)
+        ledger.listed_queues.add((queue.project, queue.name))
+    if news.queues:
+        own = catalog.queues(sql)
+        for queue in news.queues:
+            slots.set_queue_slots(state, queue.project, queue.name, own[queue.project, queue.name])
+
+
+def set_slots(ledger: Ledger, command: SetSlots) -> None:
+    project, queue = ledger.project(command.project).name, command.queue
+    catalog.set_slots(ledger.sql, project, queue, command.slots)
+    ledger.listed_queues.add((project, queue))
+    slots.set_queue_slots(ledger.state, project, queue, command.slots)
+    ledger.state.announce("slots_changed", project=project, queue=queue, slots=command.slots)
+
+
+def save_project(ledger: Ledger, command: SaveProject) -> None:
+    name, old = command.name, ledger.projects.get(command.name)
+    if old is not None and command.must_be_new:
+        raise Refused(f"There is already a project named {name!r}.")
+    count, default_flow = (1, None) if old is None else (old.slots, old.default_flow)
+    count = count if command.slots is None else command.slots
+    if command.default_flow is not None:
+        default_flow = command.default_flow or None
+    catalog.save_project(ledger.sql, name, count, default_flow)
+    ledger.projects = catalog.projects(ledger.sql)
+    slots.set_project_slots(ledger.state, name, count)
+    if command.default_flow:
+        # Tasks that were a person's job may now have a flow.
+        for task in ledger.state.tasks.values():
+            if task.run is None and task.last_status is None:
+                ledger.state.stirred[task] = True
+    ledger.state.announce("project_changed", project=name)

@@ -1,0 +1,85 @@
+"""New runs: from a start, from the inbox, and for a task."""
+
+from giveway.common.commands import Actor, Start
+from giveway.common.errors import GivewayError, Refused
+from giveway.common.status import OnBusy, WaitKind
+from giveway.kernel import lifecycle, starts
+from giveway.kernel.model import Run, Task, Wait
+from giveway.scheduler.ledger import Ledger
+from giveway.store import inbox, runs, tasks
+
+MAIN_QUEUE = "main"
+
+
+def start(ledger: Ledger, command: Start, caller: Run | None) -> list[int]:
+    spec, state = command.flow, ledger.state
+    keys = [spec.key_for(params) for params in command.params]
+    once = command.idempotency_key
+    if once is not None:
+        ledger.flush()
+        if (
+            earlier := runs.with_idempotency_key(ledger.sql, spec.project, spec.name, once)
+        ) is not None:
+            return [earlier]
+    priority, parent_id = command.priority, None
+    if caller is not None:
+        parent_id = caller.id
+        priority = starts.inherited_priority(spec, caller) if priority is None else priority
+    skips = spec.on_busy is OnBusy.SKIP and not command.force_removal
+    ids = []
+    for params, key in zip(command.params, keys, strict=True):
+        if skips and (busy := starts.busy_with(state.flow(spec.project, spec.name), key)):
+            ids.append(busy[0].id)
+            continue
+        run = starts.new_run(
+            state, ledger.next_run_id(), spec, key, command.queue, priority, command.delay
+        )
+        run.parent = None if command.detached else caller
+        ledger.origins[run] = runs.Origin(params, command.by, parent_id, once, command.detached)
+        ledger.list_queue(run.route)
+        starts.start(state, run, spec.on_busy, force_removal=command.force_removal)
+        ids.append(run.id)
+    return ids
+
+
+def admit_inbox(ledger: Ledger) -> None:
+    state = ledger.state
+    for stored in runs.by_ids(ledger.sql, state, inbox.take(ledger.sql)):
+        run = stored.run
+        ledger.last_run_id = max(ledger.last_run_id, run.id)
+        run.position = state.last_position = max(state.last_position + 1, run.id)
+        ledger.list_queue(run.route)
+        lifecycle.enqueue(state, run)
+
+
+def dispatch(ledger: Ledger, task: Task, by: Actor, plan: Run | None = None) -> Run:
+    """Queue a run of an open task that has none."""
+    row = tasks.get(ledger.sql, task.id)
+    flow = row.flow or ledger.project(row.project).default_flow
+    if flow is None:
+        raise Refused(
+            f"Task {task.id} has no flow, and project {row.project!r} has no default flow. "
+            "Give it one, or mark it done."
+        )
+    spec = ledger.spec(row.project, flow)
+    key = spec.key_for(row.params)
+    branches = (above.branch for above in tasks.ancestors(ledger.sql, row.parent_id))
+    branch = None if row.queue else next(filter(None, branches), None)
+    queue = row.queue or branch or spec.queue or MAIN_QUEUE
+    priority = None if plan is None else starts.inherited_priority(spec, plan)
+    run = starts.new_run(ledger.state, ledger.next_run_id(), spec, key, queue, priority)
+    run.task, run.parent = task, plan
+    ledger.origins[run] = runs.Origin(row.params, by, plan.id if plan else None)
+    if branch is None:
+        ledger.list_queue(run.route)
+    lifecycle.enqueue(ledger.state, run)
+    return run
+
+
+def dispatch_for_wait(ledger: Ledger, task: Task, wait: Wait) -> Run | None:
+    """None leaves the task to a person, who is told the reason on dispatching it by hand."""
+    plan = wait.run if wait.kind is WaitKind.STEPS else None
+    try:
+        return dispatch(ledger, task, Actor(f"run {wait.run.id}"), plan)
+    except GivewayError:
+        return None

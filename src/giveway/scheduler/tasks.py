@@ -1,0 +1,181 @@
+"""Commands on the board."""
+
+import graphlib
+from collections.abc import Iterable
+from typing import Any
+
+from giveway.common.commands import CreateTasks, DispatchTask, NewTask, Relate, UpdateTask
+from giveway.common.errors import Deadlock, GivewayError, InvalidInput, NotFound, Refused
+from giveway.common.status import Relation
+from giveway.kernel import board
+from giveway.kernel.model import Task
+from giveway.kernel.state import State
+from giveway.scheduler import starting
+from giveway.scheduler.ledger import Ledger, Undo
+from giveway.store import tasks
+from giveway.store.tasks import Edge, TaskRow
+
+
+def create(ledger: Ledger, command: CreateTasks) -> list[int]:
+    state, first = ledger.state, ledger.last_task_id + 1
+    rows, edges = _rows_and_edges(ledger, command, first)
+    touching: dict[int, list[Edge]] = {row.id: [] for row in rows}
+    for edge in edges:
+        for end in edge[:2]:
+            if end in touching:
+                touching[end].append(edge)
+    for row in rows:
+        if row.done_at is None:
+            try:
+                task = Task(id=row.id, title=row.title, parent_id=row.parent_id)
+                _open(state, task, touching[row.id])
+            except GivewayError as error:
+                if row.id == first:
+                    raise
+                raise Undo(error) from None
+    ledger.last_task_id += len(rows)
+    tasks.insert(ledger.sql, rows)
+    tasks.add_edges(ledger.sql, edges)
+    for row in rows:
+        state.announce("task_created", task_id=row.id)
+    return [row.id for row in rows]
+
+
+def update(ledger: Ledger, command: UpdateTask) -> None:
+    ledger.flush()
+    state, old = ledger.state, tasks.get(ledger.sql, command.task_id)
+    changes: dict[str, Any] = dict(command.changes)
+    done = changes.pop("done", None)
+    if "parent" in changes:
+        changes["parent_id"] = changes.pop("parent")
+    row = old._replace(**changes)
+    if row.flow not in (None, old.flow):
+        ledger.spec(row.project, str(row.flow))
+    task = state.tasks.get(row.id)
+    if row.parent_id != old.parent_id:
+        _refuse_own_ancestor(ledger, row)
+    if done is False and old.done_at is not None:
+        _reopen(ledger, row)
+    elif task is not None and row.parent_id != old.parent_id:
+        if task.done:
+            task.parent_id = row.parent_id
+        else:
+            board.move(state, task, row.parent_id)
+    tasks.update(ledger.sql, row)
+    state.announce("task_changed", task_id=row.id)
+    if task is not None:
+        task.title = row.title
+        if done and not task.done:
+            board.complete(state, task, f"its task was marked done by {command.by}")
+        elif (row.flow, row.params) != (old.flow, old.params) and task.last_status is None:
+            state.stirred[task] = True
+
+
+def relate(ledger: Ledger, command: Relate) -> None:
+    state = ledger.state
+    edge = waiter_id, needs_id, kind = _edge(command.task_id, command.kind, command.other_id)
+    _require(ledger, [command.task_id, command.other_id])
+    waiter, needed = _open_task(state, waiter_id), _open_task(state, needs_id)
+    if waiter is not None and needed is not None:
+        (board.unrelate if command.remove else board.relate)(state, waiter, needed, kind)
+    if command.remove:
+        tasks.remove_edge(ledger.sql, edge)
+    else:
+        tasks.add_edges(ledger.sql, [edge])
+    event = "relation_removed" if command.remove else "relation_added"
+    state.announce(event, task_id=command.task_id, kind=kind, other=command.other_id)
+
+
+def dispatch(ledger: Ledger, command: DispatchTask) -> int:
+    _require(ledger, [command.task_id])
+    task = ledger.state.tasks.get(command.task_id)
+    if task is not None and task.run is not None:
+        return task.run.id
+    if task is None or task.done:
+        raise Refused(f"Task {command.task_id} is done. Reopen it first.")
+    # A step that a person dispatches again still belongs to the plan that waits for it.
+    waits = board.plan_waits(ledger.state, task.parent_id)
+    return starting.dispatch(ledger, task, command.by, waits[0].run if waits else None).id
+
+
+def _rows_and_edges(
+    ledger: Ledger, command: CreateTasks, first: int
+) -> tuple[list[TaskRow], list[Edge]]:
+    project, now = ledger.project(command.project).name, ledger.state.now
+    named = [reference for new in command.tasks for reference in _references(new)]
+    _require(ledger, {ref for ref in named if not -len(command.tasks) <= ref < 0})
+
+    def resolve(reference: int) -> int:
+        return reference if reference > 0 else first - reference - 1
+
+    rows, edges = [], []
+    for task_id, new in enumerate(command.tasks, first):
+        if new.flow is not None:
+            ledger.spec(project, new.flow)
+        parent_id = None if new.parent is None else resolve(new.parent)
+        fields = (new.title, new.flow, new.params, new.queue, parent_id, new.branch)
+        rows.append(TaskRow(task_id, project, *fields, None, now, now if new.done else None))
+        edges += [_edge(task_id, Relation.BLOCKS, resolve(other)) for other in new.blocks]
+        edges += [_edge(resolve(other), Relation.BLOCKS, task_id) for other in new.blocked_by]
+        edges += [_edge(task_id, Relation.FOLLOWS, resolve(other)) for other in new.follows]
+        edges += [_edge(resolve(other), Relation.FOLLOWS, task_id) for other in new.followed_by]
+    try:
+        graphlib.TopologicalSorter({row.id: [row.parent_id] for row in rows}).prepare()
+    except graphlib.CycleError as error:
+        loop = " > ".join(rows[task_id - first].title for task_id in error.args[1])
+        raise Deadlock(f"That would make a plan a step of itself: {loop}.") from None
+    return rows, edges
+
+
+def _references(new: NewTask) -> list[int]:
+    parents = [] if new.parent is None else [new.parent]
+    return [*parents, *new.blocks, *new.blocked_by, *new.follows, *new.followed_by]
+
+
+def _edge(task_id: int, kind: Relation, other_id: int) -> Edge:
+    if task_id == other_id:
+        raise InvalidInput(f"A task cannot {kind.removesuffix('s')} itself.")
+    return (other_id, task_id, kind) if kind is Relation.BLOCKS else (task_id, other_id, kind)
+
+
+def _require(ledger: Ledger, task_ids: Iterable[int]) -> None:
+    not_live = [task_id for task_id in task_ids if task_id not in ledger.state.tasks]
+    if missing := set(not_live) - tasks.by_ids(ledger.sql, not_live).keys():
+        raise NotFound(f"There is no task {min(missing)}.")
+
+
+def _open_task(state: State, task_id: int) -> Task | None:
+    task = state.tasks.get(task_id)
+    return None if task is None or task.done else task
+
+
+def _open(state: State, task: Task, edges: Iterable[Edge]) -> None:
+    needs: dict[Task, list[Relation]] = {}
+    needed_by: dict[Task, list[Relation]] = {}
+    for waiter_id, needs_id, kind in edges:
+        side, other_id = (needs, needs_id) if waiter_id == task.id else (needed_by, waiter_id)
+        if (other := _open_task(state, other_id)) is not None:
+            side.setdefault(other, []).append(kind)
+    board.open_task(state, task, needs, needed_by)
+
+
+def _reopen(ledger: Ledger, row: TaskRow) -> None:
+    sql, state = ledger.sql, ledger.state
+    task = state.tasks.get(row.id) or tasks.for_kernel(sql, row.id)
+    old_parent, task.parent_id = task.parent_id, row.parent_id
+    try:
+        _open(state, task, tasks.edges_from(sql, [row.id]) + tasks.edges_to(sql, [row.id]))
+    except GivewayError:
+        task.parent_id = old_parent
+        raise
+    state.effects.tasks[task] = None
+
+
+def _refuse_own_ancestor(ledger: Ledger, row: TaskRow) -> None:
+    """The kernel would miss a loop through a done task, and finding a branch would never end."""
+    loop = [row.id]
+    for plan in tasks.ancestors(ledger.sql, row.parent_id):
+        loop.append(plan.id)
+        if plan.id == row.id:
+            chain = ", a step of ".join(f"task {task_id}" for task_id in loop[1:])
+            raise Deadlock(f"That would close a loop: task {row.id} would be a step of {chain}.")

@@ -1,0 +1,1 @@
+"""The database: its schema and every statement, written once for all dialects."""

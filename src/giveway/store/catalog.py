@@ -1,0 +1,105 @@
+"""Projects, queues and flows, as code has declared them and people have changed them."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from giveway.common.catalog import Catalog, FlowSpec, QueueSpec
+from giveway.store.database import Sql
+
+
+class Project(NamedTuple):
+    id: int
+    name: str
+    slots: int
+    default_flow: str | None
+
+
+class StoredFlow(NamedTuple):
+    id: int
+    spec: FlowSpec
+    held: bool
+    import_error: str | None
+
+
+def projects(sql: Sql) -> dict[str, Project]:
+    rows = sql.rows("SELECT id, name, slots, default_flow FROM giveway_projects ORDER BY id")
+    return {row[1]: Project(*row) for row in rows}
+
+
+def save_project(sql: Sql, name: str, slots: int, default_flow: str | None) -> None:
+    sql.run(
+        """INSERT INTO giveway_projects (name, slots, default_flow) VALUES (?, ?, ?)
+        ON CONFLICT (name)
+        DO UPDATE SET slots = excluded.slots, default_flow = excluded.default_flow""",
+        (name, slots, default_flow),
+    )
+
+
+def flows(sql: Sql) -> dict[tuple[str, str], StoredFlow]:
+    decode = msgspec.json.Decoder(FlowSpec).decode
+    rows = sql.rows("SELECT project, name, id, spec, held, import_error FROM giveway_flows")
+    return {
+        (project, name): StoredFlow(flow_id, decode(spec), bool(held), error)
+        for project, name, flow_id, spec, held, error in rows
+    }
+
+
+def save_flow(sql: Sql, spec: FlowSpec, import_error: str | None = None) -> None:
+    sql.run(
+        """INSERT INTO giveway_flows (project, name, spec, import_error) VALUES (?, ?, ?, ?)
+        ON CONFLICT (project, name)
+        DO UPDATE SET spec = excluded.spec, import_error = excluded.import_error""",
+        (spec.project, spec.name, msgspec.json.encode(spec).decode(), import_error),
+    )
+
+
+def set_held(sql: Sql, project: str, flow: str, held: bool) -> None:
+    statement = "UPDATE giveway_flows SET held = ? WHERE project = ? AND name = ?"
+    sql.run(statement, (int(held), project, flow))
+
+
+def queues(sql: Sql) -> dict[tuple[str, str], int | None]:
+    """Each queue's own slots."""
+    rows = sql.rows("SELECT project, name, slots FROM giveway_queues")
+    return {(project, name): slots for project, name, slots in rows}
+
+
+def add_queue(sql: Sql, project: str, name: str) -> None:
+    statement = "INSERT INTO giveway_queues (project, name) VALUES (?, ?) ON CONFLICT DO NOTHING"
+    sql.run(statement, (project, name))
+
+
+def set_slots(sql: Sql, project: str, name: str, slots: int | None) -> None:
+    add_queue(sql, project, name)
+    statement = "UPDATE giveway_queues SET slots = ? WHERE project = ? AND name = ?"
+    sql.run(statement, (slots, project, name))
+
+
+def declare_queue(sql: Sql, queue: QueueSpec) -> None:
+    """A live change made before any code had spoken stands, as one made after would."""
+    add_queue(sql, queue.project, queue.name)
+    sql.run(
+        """UPDATE giveway_queues
+        SET slots = CASE WHEN declared IS NULL THEN coalesce(slots, ?) ELSE ? END, declared = ?
+        WHERE project = ? AND name = ?""",
+        (queue.slots, queue.slots, queue.slots, queue.project, queue.name),
+    )
+
+
+def news_in(sql: Sql, catalog: Catalog) -> Catalog:
+    """The part of a catalog that differs from what is stored."""
+    known = flows(sql)
+    declared = set(sql.rows("SELECT project, name, declared FROM giveway_queues"))
+    return Catalog(
+        [
+            spec
+            for spec in catalog.flows
+            if (stored := known.get((spec.project, spec.name))) is None
+            or stored.spec != spec
+            or stored.import_error
+        ],
+        [q for q in catalog.queues if (q.project, q.name, q.slots) not in declared],
+        sorted(set(catalog.projects) - projects(sql).keys()),
+        catalog.broken,
+    )

@@ -1,0 +1,35 @@
+"""The event log. Only the scheduler numbers events, so a reader can resume with no gap."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from giveway.store.database import Row, Sql, scalar
+
+_encode = msgspec.json.Encoder().encode
+
+
+def append(
+    sql: Sql, last: int, now: float, events: Iterable[tuple[int | None, str, dict[str, Any] | None]]
+) -> None:
+    sql.run_many(
+        "INSERT INTO giveway_events (seq, at, run_id, kind, data) VALUES (?, ?, ?, ?, ?)",
+        [
+            (seq, now, run_id, kind, _encode(data).decode() if data else "{}")
+            for seq, (run_id, kind, data) in enumerate(events, last + 1)
+        ],
+    )
+
+
+def last_seq(sql: Sql) -> int:
+    return int(scalar(sql, "SELECT max(seq) FROM giveway_events") or 0)
+
+
+def after(sql: Sql, seq: int, limit: int, run_id: int | None = None) -> list[Row]:
+    of_run, params = ("", ()) if run_id is None else ("run_id = ? AND", (run_id,))
+    return sql.rows(
+        f"""SELECT seq, at, run_id, kind, data FROM giveway_events
+        WHERE {of_run} seq > ? ORDER BY seq LIMIT ?""",
+        (*params, seq, limit),
+    )

@@ -1,0 +1,73 @@
+"""Rebuilding the kernel from the store, as of any commit."""
+
+from giveway.kernel import board, gates, lifecycle, lines, waits
+from giveway.kernel.model import Run, Worker
+from giveway.kernel.state import Effects, State
+from giveway.store import catalog, outcomes, runs, tasks
+from giveway.store import waits as stored_waits
+from giveway.store.database import Sql
+
+
+def restore(sql: Sql, now: float) -> State:
+    """Workers that have runs are assumed to live, and take nothing until they say hello."""
+    state = State()
+    state.now = now
+    _restore_catalog(sql, state)
+    for task in tasks.live(sql):
+        board.place(state, task)
+    for task_id, needs_id, kind in tasks.open_edges(sql):
+        board.restore_relation(state, state.tasks[task_id], state.tasks[needs_id], kind)
+    _restore_runs(sql, state)
+    for wait in stored_waits.load(sql, state.runs):
+        waits.restore(state, wait)
+    state.effects = Effects()
+    return state
+
+
+def _restore_catalog(sql: Sql, state: State) -> None:
+    state.project_slots = {name: row.slots for name, row in catalog.projects(sql).items()}
+    state.own_slots = {name: n for name, n in catalog.queues(sql).items() if n is not None}
+    for name, stored in catalog.flows(sql).items():
+        flow = state.flow(*name)
+        flow.held, flow.import_error = stored.held, stored.import_error
+
+
+def _restore_runs(sql: Sql, state: State) -> None:
+    found, parents = [], {}
+    for stored in runs.live(sql, state):
+        run = stored.run
+        found.append(run)
+        if stored.task_id is not None:
+            run.task = state.tasks[stored.task_id]
+        if stored.standing.attached and stored.parent_id is not None:
+            parents[run] = stored.parent_id
+    found.sort(key=lambda run: run.id)
+    for run in found:
+        lifecycle.register(state, run)
+        if run.going:
+            _take_slots(state, run)
+    for run in found:
+        if run in parents:
+            lifecycle.attach(state.runs[parents[run]], run)
+    for run in found:
+        if run.ending is not None:
+            lifecycle.wait_for_children(state, run)
+        elif not run.going:
+            lifecycle.wait_for_replaced(state, run)
+        lines.refile(state, run)
+    for run_id, seq in outcomes.last_seqs(sql, (run.id for run in found if run.epoch)).items():
+        state.runs[run_id].outcomes = seq
+    state.last_position = max((run.position for run in found), default=0)
+
+
+def _take_slots(state: State, run: Run) -> None:
+    if run.key is not None:
+        run.key_gate = gates.open_key(state, run)
+    for gate in run.gates():
+        (gates.execute_in if run.executing else gates.pause_in)(state, gate, run)
+    if run.executing:
+        assert run.worker_id is not None
+        worker = state.workers.setdefault(run.worker_id, Worker(id=run.worker_id, taking=False))
+        worker.runs[run] = None
+        if run.timeout is not None and run.ending is None:
+            state.set_timer(run.since + run.timeout - run.spent, run)

@@ -1,0 +1,240 @@
+"""Runs as rows, and rows as the kernel's runs again."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from giveway.common.commands import Actor
+from giveway.common.outcomes import Verdict
+from giveway.common.status import Status
+from giveway.kernel.model import Ending, Run
+from giveway.kernel.state import State
+from giveway.store.database import Row, Sql, rows_for, scalar
+
+
+class Terms(Struct, omit_defaults=True, gc=False):
+    """What was fixed at the start."""
+
+    version: str | None = None
+    key_slots: int = 1
+    retries: int = 0
+    timeout: float | None = None
+    schedule: str | None = None
+    detached: bool = False
+
+
+class Standing(Struct, omit_defaults=True, gc=False):
+    """Kernel state that no query filters on."""
+
+    attached: bool = False
+    executing: bool = False
+    released: bool = False
+    due: bool = False
+    since: float = 0.0
+    spent: float = 0.0
+    crashes: int = 0
+    not_before: float | None = None
+    replaces: tuple[int, ...] = ()
+    ending: Status | None = None
+    with_parent: bool = False
+
+
+class Origin(NamedTuple):
+    """What a new row holds that the kernel does not."""
+
+    params: str
+    by: Actor
+    parent_id: int | None = None
+    idempotency_key: str | None = None
+    detached: bool = False
+
+
+class Stored(NamedTuple):
+    """A run read back, before it is tied to its parent and task."""
+
+    run: Run
+    parent_id: int | None
+    task_id: int | None
+    standing: Standing
+    terms: Terms
+
+
+_encode = msgspec.json.Encoder().encode
+read_terms = msgspec.json.Decoder(Terms).decode
+read_standing = msgspec.json.Decoder(Standing).decode
+
+_CHANGING = (
+    "status, priority, position, attempt, epoch, worker, lent_by, began_at, ended_at, updated_at, "
+    "standing, stop_reason, error, result"
+)
+_FIXED = (
+    "id, project, flow, queue, created_at, run_key, task_id, parent_id, idempotency_key, "
+    "queued_by_user_id, queued_by_text, terms, params"
+)
+_INSERT = f"INSERT INTO giveway_runs ({_CHANGING}, {_FIXED}) VALUES ({', '.join('?' * 27)})"
+_UPDATE = f"UPDATE giveway_runs SET ({_CHANGING}) = ({', '.join('?' * 14)}) WHERE id = ?"
+_SELECT = """
+    SELECT id, project, flow, queue, run_key, task_id, parent_id, terms, standing, status, priority,
+        position, attempt, epoch, worker, lent_by, began_at, ended_at, stop_reason, error
+    FROM giveway_runs"""
+
+
+def save(sql: Sql, runs: Iterable[Run], origins: dict[Run, Origin], now: float) -> None:
+    """Insert the runs that have an origin, and update the others."""
+    new, changed = [], []
+    for run in runs:
+        origin = origins.get(run)
+        if origin is None:
+            changed.append((*_changing(run, now), run.id))
+        else:
+            new.append(_changing(run, now) + _fixed(run, origin, now))
+    if changed:
+        sql.run_many(_UPDATE, changed)
+    if new:
+        sql.run_many(_INSERT, new)
+
+
+def _changing(run: Run, now: float) -> tuple[Any, ...]:
+    ending = run.ending
+    if ending is None or run.ended_at is None:
+        standing = Standing(
+            run.parent is not None,
+            run.executing,
+            run.released,
+            run.due,
+            run.since,
+            run.spent,
+            run.crashes,
+            run.not_before,
+            run.replaces,
+            ending.status if ending else None,
+            bool(ending and ending.with_parent),
+        )
+    else:
+        standing = Standing(spent=run.spent, with_parent=ending.with_parent)
+    return (
+        str(run.status),
+        run.priority,
+        run.position,
+        run.attempt,
+        run.epoch,
+        run.worker_id,
+        run.lent_by,
+        run.began_at,
+        run.ended_at,
+        now,
+        _encode(standing).decode(),
+        ending and ending.stop_reason,
+        ending and ending.error,
+        ending and ending.result,
+    )
+
+
+def _fixed(run: Run, origin: Origin, now: float) -> tuple[Any, ...]:
+    route = run.route
+    terms = Terms(
+        route.version, route.key_slots, run.retries, run.timeout, run.schedule, origin.detached
+    )
+    return (
+        run.id,
+        route.flow.project,
+        route.flow.name,
+        route.queue.name,
+        now,
+        run.key,
+        run.task and run.task.id,
+        origin.parent_id,
+        origin.idempotency_key,
+        origin.by.user_id,
+        origin.by.text,
+        _encode(terms).decode(),
+        origin.params,
+    )
+
+
+def live(sql: Sql, state: State) -> Iterator[Stored]:
+    """Every run that has not ended, except those still in the inbox."""
+    where = "WHERE ended_at IS NULL AND id NOT IN (SELECT run_id FROM giveway_inbox)"
+    return (_restore(row, state) for row in sql.stream(f"{_SELECT} {where}"))
+
+
+def by_ids(sql: Sql, state: State, ids: Iterable[int]) -> list[Stored]:
+    rows = rows_for(sql, _SELECT + " WHERE id IN ({ids}) ORDER BY id", ids)
+    return [_restore(row, state) for row in rows]
+
+
+def children(sql: Sql, state: State, parent_id: int) -> list[Stored]:
+    """Those that are not `done`."""
+    where = "WHERE parent_id = ? AND status != 'done' ORDER BY id"
+    return [_restore(row, state) for row in sql.rows(f"{_SELECT} {where}", (parent_id,))]
+
+
+def _restore(row: Row, state: State) -> Stored:
+    run_id, project, flow, queue, key, task_id, parent_id = row[:7]
+    terms, standing = read_terms(row[7]), read_standing(row[8])
+    status, priority, position, attempt, epoch, worker, lent_by, began_at, ended_at = row[9:18]
+    run = Run(
+        id=run_id,
+        route=state.route(project, flow, queue, terms.version, terms.key_slots),
+        status=Status(status),
+        priority=priority,
+        position=position,
+        key=key,
+        schedule=terms.schedule,
+        retries=terms.retries,
+        timeout=terms.timeout,
+        attempt=attempt,
+        epoch=epoch,
+        worker_id=worker,
+        lent_by=lent_by,
+        began_at=began_at,
+        ended_at=ended_at,
+        going=began_at is not None,
+        executing=standing.executing,
+        released=standing.released,
+        due=standing.due,
+        since=standing.since,
+        spent=standing.spent,
+        crashes=standing.crashes,
+        not_before=standing.not_before,
+        replaces=standing.replaces,
+    )
+    if standing.ending is not None:
+        run.ending = Ending(standing.ending, None, row[19], row[18], standing.with_parent)
+    return Stored(run, parent_id, task_id, standing, terms)
+
+
+def last_id(sql: Sql) -> int:
+    return int(scalar(sql, "SELECT max(id) FROM giveway_runs") or 0)
+
+
+def params_of(sql: Sql, run_id: int) -> str:
+    return str(scalar(sql, "SELECT params FROM giveway_runs WHERE id = ?", (run_id,)))
+
+
+def with_idempotency_key(sql: Sql, project: str, flow: str, key: str) -> int | None:
+    statement = "SELECT id FROM giveway_runs WHERE project = ? AND flow = ? AND idempotency_key = ?"
+    found: int | None = scalar(sql, statement, (project, flow, key))
+    return found
+
+
+def statuses(sql: Sql, ids: Iterable[int]) -> dict[int, Status]:
+    rows = rows_for(sql, "SELECT id, status FROM giveway_runs WHERE id IN ({ids})", ids)
+    return {run_id: Status(status) for run_id, status in rows}
+
+
+def verdicts(sql: Sql, ids: Iterable[int]) -> list[Verdict]:
+    """How each of these has ended; a live one is left out."""
+    statement = """
+        SELECT id, flow, status, result, coalesce(stop_reason, error) FROM giveway_runs
+        WHERE id IN ({ids}) AND ended_at IS NOT NULL"""
+    return [
+        Verdict(run_id, flow, Status(status), result, cause)
+        for run_id, flow, status, result, cause in rows_for(sql, statement, dict.fromkeys(ids))
+    ]
+
+
+def set_activity(sql: Sql, run_id: int, activity: str | None) -> None:
+    sql.run("UPDATE giveway_runs SET activity = ? WHERE id = ?", (activity, run_id))

@@ -1,0 +1,218 @@
+"""The tables, and the numbered migrations that make them."""
+
+import os
+from typing import NamedTuple
+
+from giveway.common.errors import NotFound, StorageError
+from giveway.store.database import Sql, scalar
+
+
+class Dialect(NamedTuple):
+    serial: str  # a primary key that the database numbers
+    given_id: str  # one that the writer numbers
+    blob: str
+    clustered: str  # stores a table in the order of its primary key
+
+
+_FORMAT_1 = """
+CREATE TABLE giveway_meta (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+
+CREATE TABLE giveway_projects (
+    id {serial},
+    name TEXT NOT NULL UNIQUE,
+    slots INTEGER NOT NULL DEFAULT 1,
+    default_flow TEXT
+);
+INSERT INTO giveway_projects (name) VALUES ('default');
+
+CREATE TABLE giveway_queues (
+    project TEXT NOT NULL,
+    name TEXT NOT NULL,
+    slots INTEGER,  -- null follows the project
+    declared INTEGER,  -- what the code last said, so that only an edit undoes a live change
+    PRIMARY KEY (project, name)
+);
+
+CREATE TABLE giveway_flows (
+    id {serial},
+    project TEXT NOT NULL,
+    name TEXT NOT NULL,
+    spec TEXT NOT NULL,
+    held INTEGER NOT NULL DEFAULT 0,
+    import_error TEXT,
+    UNIQUE (project, name)
+);
+
+CREATE TABLE giveway_runs (
+    id {given_id},
+    project TEXT NOT NULL,
+    flow TEXT NOT NULL,
+    queue TEXT NOT NULL,
+    status TEXT NOT NULL,
+    priority INTEGER NOT NULL,
+    position BIGINT NOT NULL,
+    attempt INTEGER NOT NULL,
+    epoch BIGINT NOT NULL,
+    worker TEXT,
+    lent_by BIGINT,
+    began_at DOUBLE PRECISION,
+    ended_at DOUBLE PRECISION,
+    updated_at DOUBLE PRECISION NOT NULL,
+    created_at DOUBLE PRECISION NOT NULL,
+    run_key TEXT,
+    task_id BIGINT,
+    parent_id BIGINT,
+    idempotency_key TEXT,
+    queued_by_user_id BIGINT,
+    queued_by_text TEXT,
+    terms TEXT NOT NULL,  -- JSON: what was fixed at the start
+    standing TEXT NOT NULL,  -- JSON: the rest of what the kernel needs to restore the run
+    activity TEXT,  -- JSON: the step in flight and the progress
+    stop_reason TEXT,
+    error TEXT,
+    params TEXT NOT NULL,
+    result TEXT
+);
+CREATE INDEX giveway_runs_live
+    ON giveway_runs (project, queue, began_at, priority DESC, position, flow)
+    WHERE ended_at IS NULL;
+CREATE INDEX giveway_runs_ended ON giveway_runs (project, queue, ended_at)
+    WHERE ended_at IS NOT NULL AND began_at IS NOT NULL;
+CREATE INDEX giveway_runs_flow ON giveway_runs (flow, id);
+CREATE INDEX giveway_runs_parent ON giveway_runs (parent_id, id) WHERE parent_id IS NOT NULL;
+CREATE INDEX giveway_runs_task ON giveway_runs (task_id, id) WHERE task_id IS NOT NULL;
+CREATE UNIQUE INDEX giveway_runs_once ON giveway_runs (project, flow, idempotency_key)
+    WHERE idempotency_key IS NOT NULL;
+
+CREATE TABLE giveway_outcomes (
+    run_id BIGINT NOT NULL,
+    seq BIGINT NOT NULL,
+    name TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    status TEXT NOT NULL,
+    attempt INTEGER NOT NULL,
+    started_at DOUBLE PRECISION NOT NULL,
+    ended_at DOUBLE PRECISION NOT NULL,
+    value TEXT NOT NULL,
+    PRIMARY KEY (run_id, seq)
+) {clustered};
+
+CREATE TABLE giveway_waits (
+    run_id BIGINT NOT NULL,
+    name TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    terms TEXT NOT NULL,
+    PRIMARY KEY (run_id, name)
+) {clustered};
+
+CREATE TABLE giveway_events (
+    seq {given_id},
+    at DOUBLE PRECISION NOT NULL,
+    run_id BIGINT,
+    kind TEXT NOT NULL,
+    data TEXT NOT NULL
+);
+CREATE INDEX giveway_events_run ON giveway_events (run_id, seq);
+
+CREATE TABLE giveway_logs (
+    run_id BIGINT NOT NULL,
+    epoch BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    at DOUBLE PRECISION NOT NULL,
+    step TEXT,
+    source TEXT NOT NULL,
+    text TEXT NOT NULL,
+    PRIMARY KEY (run_id, epoch, number)
+);
+
+CREATE TABLE giveway_tasks (
+    id {given_id},
+    project TEXT NOT NULL,
+    title TEXT NOT NULL,
+    flow TEXT,
+    params TEXT NOT NULL,
+    queue TEXT,
+    parent_id BIGINT,
+    branch TEXT,
+    run_id BIGINT,  -- its latest run
+    created_at DOUBLE PRECISION NOT NULL,
+    done_at DOUBLE PRECISION
+);
+CREATE INDEX giveway_tasks_open ON giveway_tasks (id) WHERE done_at IS NULL;
+CREATE INDEX giveway_tasks_parent ON giveway_tasks (parent_id, id) WHERE parent_id IS NOT NULL;
+
+CREATE TABLE giveway_relations (
+    task_id BIGINT NOT NULL,  -- waits on needs_id
+    needs_id BIGINT NOT NULL,
+    kind TEXT NOT NULL,
+    PRIMARY KEY (task_id, needs_id, kind)
+) {clustered};
+CREATE INDEX giveway_relations_needs ON giveway_relations (needs_id, task_id);
+
+CREATE TABLE giveway_users (
+    id {serial},
+    name TEXT NOT NULL UNIQUE,
+    role TEXT NOT NULL,
+    created_at DOUBLE PRECISION NOT NULL,
+    removed_at DOUBLE PRECISION  -- the row stays, since runs name the user who asked
+);
+
+CREATE TABLE giveway_tokens (
+    id {serial},
+    user_id BIGINT NOT NULL,
+    kind TEXT NOT NULL,  -- an API token, a one-time sign-in link or a browser's session
+    hash TEXT NOT NULL UNIQUE,
+    label TEXT,
+    created_at DOUBLE PRECISION NOT NULL,
+    expires_at DOUBLE PRECISION,
+    revoked_at DOUBLE PRECISION
+);
+
+CREATE TABLE giveway_inbox (run_id {given_id});
+
+CREATE TABLE giveway_receipts (
+    client {given_id},
+    seq BIGINT NOT NULL,
+    at DOUBLE PRECISION NOT NULL,
+    answer {blob} NOT NULL
+);
+"""
+
+MIGRATIONS = [_FORMAT_1]
+
+
+def is_current(sql: Sql, name: str, *, may_be_empty: bool) -> bool:
+    found = _format(sql, name)
+    if not found and not may_be_empty:
+        raise NotFound(f"{name} is not a giveway database: it has none of giveway's tables.")
+    return found == len(MIGRATIONS)
+
+
+def migrate(sql: Sql, dialect: Dialect, name: str) -> None:
+    """Runs under the write lock, so of two processes that open at once, one does the work."""
+    found = _format(sql, name)
+    for script in MIGRATIONS[found:]:
+        for statement in script.format(**dialect._asdict()).split(";\n"):
+            if statement.strip():
+                sql.run(statement)
+    if not found:
+        sql.run("INSERT INTO giveway_meta VALUES ('id', ?), ('format', '')", (os.urandom(8).hex(),))
+    sql.run("UPDATE giveway_meta SET value = ? WHERE name = 'format'", (str(len(MIGRATIONS)),))
+
+
+def database_id(sql: Sql) -> str:
+    """Tells this database's runs from another's that have the same ids."""
+    return str(scalar(sql, "SELECT value FROM giveway_meta WHERE name = 'id'"))
+
+
+def _format(sql: Sql, name: str) -> int:
+    if not sql.has_table("giveway_meta"):
+        return 0
+    found = int(scalar(sql, "SELECT value FROM giveway_meta WHERE name = 'format'"))
+    if found > len(MIGRATIONS):
+        raise StorageError(
+            f"{name} was written by a newer giveway (format {found}; this one reads up to "
+            f"{len(MIGRATIONS)}). Upgrade giveway."
+        )
+    return found

@@ -1,0 +1,236 @@
+"""SQLite, in WAL mode with `synchronous=FULL`: what was committed survives a power cut."""
+
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+from giveway.common.errors import NotFound, StorageError
+from giveway.store import schema
+from giveway.store.database import Row
+
+_LOCK_WAIT = 120.0  # seconds for which another program may hold the write lock
+_DIALECT = schema.Dialect(
+    serial="INTEGER PRIMARY KEY",
+    given_id="INTEGER PRIMARY KEY",
+    blob="BLOB",
+    clustered="WITHOUT ROWID",
+)
+
+
+class Sqlite:
+    def __init__(self, path: Path, *, create: bool) -> None:
+        self.path = path
+        self.name = str(path)
+        self._idle: list[_Connection] = []
+        if create:
+            _create_private(path)
+        elif not path.exists():
+            raise NotFound(f"There is no database at {path} yet. Starting a flow creates it.")
+        with self.reading() as sql:
+            current = schema.is_current(sql, self.name, may_be_empty=create)
+        if not current:
+            self._use_wal()
+            with self.writing() as sql:
+                schema.migrate(sql, _DIALECT, self.name)
+
+    def reading(self) -> "_Connection":
+        return self._take("BEGIN")
+
+    def writing(self) -> "_Connection":
+        return self._take("BEGIN IMMEDIATE")
+
+    def is_fault(self, error: Exception) -> bool:
+        return _is_fault(error)
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def _take(self, begin: str | None) -> "_Connection":
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = _Connection(self.path, self._idle)
+        connection.begin = begin
+        return connection
+
+    def _use_wal(self) -> None:
+        deadline = time.monotonic() + _LOCK_WAIT
+        with self._take(None) as sql:
+            while True:
+                try:
+                    sql.run("PRAGMA journal_mode = WAL")
+                    return
+                except sqlite3.OperationalError as error:
+                    # Two connections that switch at once are not made to wait for each other.
+                    if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.005)
+
+
+class _Connection:
+    """A connection, and as a context manager one transaction on it."""
+
+    def __init__(self, path: Path, idle: list["_Connection"]) -> None:
+        self.begin: str | None = None
+        self.in_use = threading.Lock()
+        self._path = path
+        self._idle = idle
+        self._cursor: sqlite3.Cursor | None = None
+        with _forking:
+            _connections.add(self)
+
+    def __enter__(self) -> "_Connection":
+        self.in_use.acquire()
+        try:
+            cursor = self._cursor or self._connect()
+            self._execute = cursor.execute
+            if self.begin:
+                cursor.execute(self.begin)
+        except BaseException as error:
+            self.__exit__(type(error), error, None)
+            raise
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        try:
+            if error is None and self.begin:
+                self._execute("COMMIT")
+        except BaseException as failure:
+            error = failure
+            if not isinstance(failure, sqlite3.Error):
+                raise
+        finally:
+            if error is not None and self._cursor and self._cursor.connection.in_transaction:
+                self._roll_back(self._cursor.connection)
+            self.in_use.release()
+            self._idle.append(self)
+        if error is not None and _is_fault(error):
+            raise _explain(error, self._path) from None
+        if kind is None and error is not None:
+            raise error
+
+    def run(self, statement: str, params: Sequence[Any] = ()) -> None:
+        self._execute(statement, params)
+
+    def run_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+        assert self._cursor is not None
+        self._cursor.executemany(statement, rows)
+
+    def rows(self, statement: str, params: Sequence[Any] = ()) -> list[Row]:
+        return self._execute(statement, params).fetchall()
+
+    def stream(self, statement: str, params: Sequence[Any] = ()) -> Iterable[Row]:
+        assert self._cursor is not None
+        return self._cursor.connection.execute(statement, params)
+
+    def row(self, statement: str, params: Sequence[Any] = ()) -> Row | None:
+        found: list[Row] = self._execute(statement, params).fetchall()
+        return found[0] if found else None
+
+    def has_table(self, name: str) -> bool:
+        return self.row("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)) is not None
+
+    def close(self) -> None:
+        if self._cursor is not None:
+            self._cursor.connection.close()
+            self._cursor = None
+
+    def _roll_back(self, connection: sqlite3.Connection) -> None:
+        try:
+            connection.rollback()
+        except sqlite3.Error:
+            self.close()
+
+    def _connect(self) -> sqlite3.Cursor:
+        connection = sqlite3.connect(
+            f"{self._path.as_uri()}?mode=rw",
+            uri=True,
+            timeout=_LOCK_WAIT,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=256,
+        )
+        # Takes effect on a new file only. Every commit writes whole pages, and ours are many
+        # and mostly unchanged.
+        connection.execute("PRAGMA page_size = 1024")
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute(
+            "PRAGMA fullfsync = ON"
+        )  # on macOS, a plain fsync stops short of the disk
+        connection.execute("PRAGMA wal_autocheckpoint = 4000")
+        connection.execute(f"PRAGMA journal_size_limit = {16 * 2**20}")
+        self._cursor = connection.cursor()
+        return self._cursor
+
+
+_OUR_MISTAKES = (sqlite3.IntegrityError, sqlite3.ProgrammingError, sqlite3.DataError)
+_CAUSES = {
+    "SQLITE_NOTADB": "is not a giveway database: it is not an SQLite file",
+    "SQLITE_CORRUPT": "is damaged. Restore it from a backup",
+    "SQLITE_FULL": "cannot be written: the disk is full",
+    "SQLITE_READONLY": "cannot be written: the file or its folder is read-only",
+    "SQLITE_CANTOPEN": "cannot be opened. Check that it is a file that you may read and write",
+    "SQLITE_BUSY": f"has been locked by another program for over {_LOCK_WAIT:g} s",
+}
+
+
+def _is_fault(error: BaseException) -> bool:
+    return isinstance(error, sqlite3.DatabaseError) and not isinstance(error, _OUR_MISTAKES)
+
+
+def _explain(error: BaseException, path: Path) -> StorageError:
+    code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+    return StorageError(f"{path} {_CAUSES.get(code, f'cannot be used: {error}')}.")
+
+
+def _create_private(path: Path) -> None:
+    """SQLite gives the WAL the mode of the database, so this keeps both to their owner."""
+    try:
+        if path.parent.name == ".giveway" and not path.parent.exists():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (path.parent / ".gitignore").write_text("*\n")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Only a new file may be opened here: closing any descriptor drops the process's locks.
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+    except FileExistsError:
+        pass
+    except OSError as error:
+        raise StorageError(f"{path} cannot be created: {error.strerror}.") from None
+
+
+# SQLite keeps its record of file locks per process, and a forked child inherits the record but
+# not the locks. So a fork waits for open transactions, and the child closes every connection.
+_connections: weakref.WeakSet[_Connection] = weakref.WeakSet()
+_forking = threading.Lock()
+_held: list[_Connection] = []
+
+
+def _before_fork() -> None:
+    _forking.acquire()
+    _held[:] = _connections
+    for connection in _held:
+        connection.in_use.acquire()
+
+
+def _after_fork() -> None:
+    while _held:
+        _held.pop().in_use.release()
+    _forking.release()
+
+
+def _in_child() -> None:
+    for connection in _held:
+        connection.close()
+    _after_fork()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

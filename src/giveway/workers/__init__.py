@@ -1,0 +1,1 @@
+"""Executes runs: replays each flow from the top, and gives finished steps their stored results."""

@@ -1,0 +1,146 @@
+"""The event loop of an `async def` flow.
+
+Outcomes are handed to the flow one at a time, in their stored order, and only when every branch
+has come to rest. So a replay interleaves its branches exactly as the first execution did. The
+same moment of rest is when the run can pause.
+"""
+
+import asyncio
+import contextvars
+import heapq
+import selectors
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+from giveway.common import reports
+from giveway.common.outcomes import Outcome
+from giveway.workers import calls
+from giveway.workers.execution import Execution, Leaving
+from giveway.workers.scope import CURRENT, Interrupt, Scope
+
+Events = list[tuple[selectors.SelectorKey, int]]
+
+
+class Branches(selectors.DefaultSelector):
+    """The loop's selector, which is asked to block exactly when no branch can run."""
+
+    def __init__(self, execution: Execution) -> None:
+        super().__init__()
+        self.execution = execution
+        self.has_timers = False
+        self._loop = asyncio.SelectorEventLoop(self)
+        self._main: asyncio.Task[Any] | None = None
+        self._expected: dict[str, asyncio.Future[None]] = {}
+        self._deliverable: list[tuple[int, str]] = []
+        self._standing_down = False
+        self._cancelled = False
+        execution.journal.on_news = self._take_note
+
+    def run(self, body: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+        async def main() -> Any:
+            self._main = asyncio.current_task()
+            return await body()
+
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            return runner.run(main())
+
+    def ring(self) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(self._cancel_if_leaving)
+
+    async def outcome(self, name: str) -> Outcome:
+        execution = self.execution
+        turn = self._expected[name] = self._loop.create_future()
+        if (stored := execution.journal.undelivered.get(name)) is not None:
+            self._take_note(stored)
+        try:
+            await turn
+        finally:
+            del self._expected[name]
+            execution.close_wait(name, is_over=False)
+        return execution.journal.deliver(name)
+
+    async def run_blocking(self, scope: Scope, body: Callable[[], Any]) -> calls.Came:
+        came: asyncio.Future[calls.Came] = self._loop.create_future()
+        context = contextvars.copy_context()
+
+        def job() -> None:
+            self._loop.call_soon_threadsafe(
+                came.set_result, context.run(calls.run_exposed, scope, body)
+            )
+
+        self.execution.worker.threads.submit(job)
+        try:
+            return await asyncio.shield(came)
+        except asyncio.CancelledError:
+            # The step holds the run's slot for as long as its thread executes.
+            scope.tell(self.execution.worker.stop_grace)
+            while not came.done():
+                with suppress(asyncio.CancelledError):
+                    await asyncio.shield(came)
+            if self.execution.leaving is None:
+                raise
+            return came.result()
+
+    async def stand_down(self) -> None:
+        self._standing_down = True
+        await self._loop.create_future()
+
+    def select(self, timeout: float | None = None) -> Events:
+        execution = self.execution
+        events = super().select(0)
+        if events or timeout == 0:
+            return events
+        if execution.leaving is not None or self._main is None or self._main.done():
+            return super().select(timeout)
+        execution.read_news()
+        if self._deliver_one():
+            return []
+        if self._standing_down and not execution.steps:
+            execution.leave(Leaving.HAND_BACK, execution.worker.stop_grace)
+            return []
+        self.has_timers, paused_at = timeout is not None, execution.epoch
+        if not execution.report_waits(pause=bool(execution.open_waits) and not execution.steps):
+            return [] if execution.has_news else super().select(timeout)
+        events = super().select(timeout) if execution.pausing else []
+        if execution.pausing and execution.leaving is None:
+            # The flow's own timer or socket: its code may run only once it has its slots back.
+            execution.worker.link.tell(reports.Wake(execution.run_id, paused_at))
+            execution.await_resume()
+        return events
+
+    def _take_note(self, outcome: Outcome) -> None:
+        self.execution.close_wait(outcome.name, is_over=True)
+        if outcome.name in self._expected:
+            heapq.heappush(self._deliverable, (outcome.seq, outcome.name))
+
+    def _deliver_one(self) -> bool:
+        while self._deliverable:
+            turn = self._expected.get(heapq.heappop(self._deliverable)[1])
+            if turn is not None and not turn.done():
+                turn.set_result(None)
+                return True
+        return False
+
+    def _cancel_if_leaving(self) -> None:
+        if self.execution.leaving is not None and self._main is not None and not self._cancelled:
+            self._cancelled = True
+            self._main.cancel()
+
+
+async def run_async_step(
+    scope: Scope, body: Coroutine[Any, Any, Any], timeout: float | None
+) -> calls.Came:
+    outer = CURRENT.set(scope)
+    limit = asyncio.timeout(timeout)
+    try:
+        async with limit:
+            return await body, None
+    except (Exception, SystemExit) as error:
+        if limit.expired():
+            scope.fired = True
+            return None, Interrupt().with_traceback((error.__cause__ or error).__traceback__)
+        return None, error
+    finally:
+        CURRENT.reset(outer)

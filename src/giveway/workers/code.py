@@ -1,0 +1,42 @@
+"""What a worker needs to know of a flow or a step."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from giveway.common.catalog import FlowSpec
+from giveway.common.values import Codec
+
+MAX_BACKOFF = 3600.0  # seconds that doubling may reach
+
+
+class FlowCode(Protocol):
+    @property
+    def spec(self) -> FlowSpec: ...
+
+    @property
+    def is_async(self) -> bool: ...
+
+    @property
+    def backoff(self) -> float: ...
+
+    @property
+    def results(self) -> Codec: ...
+
+    def bind(self, params: str) -> Callable[[], Any]:
+        """The flow's body with these stored parameters, or `InvalidInput` if they do not fit."""
+
+
+@dataclass(frozen=True)
+class StepCode:
+    name: str
+    function: Callable[..., Any]
+    is_async: bool
+    results: Codec
+    retries: int = 0
+    backoff: float = 1.0
+    timeout: float | None = None
+
+
+def backoff_after(attempt: int, first: float) -> float:
+    return float(min(first * 2 ** min(attempt - 1, 32), max(first, MAX_BACKOFF)))

@@ -1,0 +1,123 @@
+"""Exceptions as stored text, and as exceptions again on replay."""
+
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from giveway.common.checks import storable
+from giveway.common.errors import GivewayError, RunFailed, RunStopped, StepFailed
+from giveway.common.outcomes import Failure
+
+_OURS = str(Path(__file__).parents[1]) + "/"
+_MAX_TEXT = 20_000  # characters of a message, and of a traceback
+_MAX_DATA = 100_000  # bytes of one argument or attribute
+
+
+def describe(error: BaseException) -> str:
+    """A headline, then after a blank line the traceback through the user's own code."""
+    trace = _traceback(error)
+    return f"{headline(error)}\n\n{trace}" if trace else headline(error)
+
+
+def headline(error: BaseException) -> str:
+    message = _message(error)
+    plain = isinstance(error, GivewayError) and not isinstance(error, RunFailed | RunStopped)
+    return message if plain else f"{type(error).__name__}: {message}".removesuffix(": ")
+
+
+def freeze(error: BaseException, retry_after: float | None) -> str:
+    args = list(error.args)
+    failure = Failure(
+        type(error).__module__,
+        type(error).__qualname__,
+        _message(error),
+        args if _is_plain(args) else None,
+        {k: v for k, v in vars(error).items() if not k.startswith("__") and _is_plain(v)},
+        _traceback(error),
+        retry_after,
+    )
+    return msgspec.json.encode(failure).decode()
+
+
+def thaw(stored: str) -> BaseException:
+    """An exception of the same class, so that the flow takes the same `except` branch.
+
+    The class is looked for among loaded modules only: stored data never causes an import.
+    """
+    failure = msgspec.json.decode(stored, type=Failure)
+    error: BaseException
+    kind = _find_class(failure)
+    try:
+        if kind is None:
+            raise TypeError
+        args = [failure.message] if failure.args is None else failure.args
+        error = kind.__new__(kind, *args)
+        # The built-in initialiser fills in such things as `errno`; the user's may want anything.
+        builtin = next(base for base in kind.__mro__ if base.__module__ == "builtins")
+        builtin.__init__(error, *args)  # type: ignore[misc]
+        vars(error).update(failure.attributes)
+    except Exception:
+        error = _nearest_kin(kind, failure)
+    if failure.traceback:
+        error.add_note(f"Replayed. When it was first raised:\n{failure.traceback}")
+    return error
+
+
+def _find_class(failure: Failure) -> type[BaseException] | None:
+    found: Any = sys.modules.get(failure.module)
+    for part in failure.name.split("."):
+        found = getattr(found, part, None)
+    if isinstance(found, type) and issubclass(found, BaseException):
+        return found
+    # One defined inside a function, or in a script that a worker has loaded under another name.
+    kinds: list[type[BaseException]] = [Exception]
+    for kind in kinds:
+        kinds += type.__subclasses__(kind)
+    named = [kind for kind in kinds if kind.__qualname__ == failure.name]
+    return next((kind for kind in reversed(named) if kind.__module__ == failure.module), None) or (
+        named[0] if len(named) == 1 else None
+    )
+
+
+def _nearest_kin(kind: type[BaseException] | None, failure: Failure) -> BaseException:
+    message = f"{failure.name}: {failure.message}"
+    for base in kind.__mro__[1:] if kind else ():
+        if base in (ValueError, TypeError, OSError, RuntimeError, LookupError):
+            return base(message)
+    return StepFailed(message)
+
+
+def _is_plain(value: object) -> bool:
+    try:
+        encoded = msgspec.json.encode(value)
+        return len(encoded) <= _MAX_DATA and bool(msgspec.json.decode(encoded) == value)
+    except Exception:
+        return False
+
+
+def _message(error: BaseException) -> str:
+    try:
+        return _clip(str(error))
+    except Exception:
+        return "(its message cannot be shown)"
+
+
+def _traceback(error: BaseException) -> str:
+    top = traceback.TracebackException.from_exception(error)
+    links = [top]
+    for link in links:
+        link.stack[:] = [frame for frame in link.stack if not frame.filename.startswith(_OURS)]
+        links += filter(None, [link.__cause__, link.__context__, *(link.exceptions or ())])
+    if not any(link.stack for link in links):
+        return ""
+    return _clip("".join(top.format()).rstrip())
+
+
+def _clip(text: str) -> str:
+    if len(text) > _MAX_TEXT:
+        half = _MAX_TEXT // 2
+        text = f"{text[:half]}\n[... {len(text) - _MAX_TEXT} characters cut ...]\n{text[-half:]}"
+    return storable(text)

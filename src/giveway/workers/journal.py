@@ -1,0 +1,59 @@
+"""One execution's view of its run's stored outcomes."""
+
+from collections.abc import Callable
+
+from giveway.common.outcomes import Outcome, Result
+from giveway.store import outcomes
+from giveway.store.database import Database
+
+
+class Journal:
+    def __init__(self, db: Database, run_id: int) -> None:
+        self._db = db
+        self._run_id = run_id
+        self._calls: dict[str, int] = {}
+        self.read_up_to = 0
+        self.undelivered: dict[str, Outcome] = {}
+        self.failed_attempts: dict[str, Outcome] = {}  # each unfinished step's latest
+        self.replays = 0  # how many outcomes of earlier executions are still to be delivered
+        self._replayed_up_to = 0
+        self.on_news: Callable[[Outcome], None] | None = None
+
+    def name(self, label: str) -> str:
+        """Calls are known by name and count, so code that adds another step still fits."""
+        count = self._calls[label] = self._calls.get(label, 0) + 1
+        return f"{label}#{count}"
+
+    def recall(self) -> None:
+        """Read what earlier executions stored."""
+        self.catch_up()
+        self.replays, self._replayed_up_to = len(self.undelivered), self.read_up_to
+
+    def deliver(self, name: str) -> Outcome:
+        outcome = self.undelivered.pop(name)
+        # Something new ends the replay, whatever changed code has left unasked for.
+        self.replays = self.replays - 1 if outcome.seq <= self._replayed_up_to else 0
+        return outcome
+
+    def catch_up(self) -> None:
+        with self._db.reading() as sql:
+            news = outcomes.after(sql, self._run_id, self.read_up_to)
+        for outcome in news:
+            self._add(outcome)
+
+    def stored(self, outcome: Outcome) -> None:
+        """The scheduler has just stored this. Others, such as a wait's, may have come before it."""
+        if outcome.seq == self.read_up_to + 1:
+            self._add(outcome)
+        else:
+            self.catch_up()
+
+    def _add(self, outcome: Outcome) -> None:
+        self.read_up_to = outcome.seq
+        if outcome.status is Result.RETRYING:
+            self.failed_attempts[outcome.name] = outcome
+            return
+        self.failed_attempts.pop(outcome.name, None)
+        self.undelivered[outcome.name] = outcome
+        if self.on_news is not None:
+            self.on_news(outcome)

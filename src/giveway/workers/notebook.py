@@ -1,0 +1,62 @@
+"""A run's output and progress, gathered between sendings."""
+
+import itertools
+import threading
+import time
+
+import msgspec
+
+from giveway.common.checks import storable
+from giveway.common.reports import LogLine
+
+MAX_LINE = 2**20  # characters; a longer line is split
+MAX_OUTPUT = 16 * 2**20  # characters of one execution; the rest is cut
+_LINE_COST = 32  # so that empty lines count too
+
+_numbers = itertools.count(1)
+
+
+class Notebook:
+    def __init__(self) -> None:
+        self._lock = threading.RLock()  # a signal handler or a finaliser may print mid-write
+        self._lines: list[LogLine] = []
+        self._unfinished: dict[tuple[str | None, str], str] = {}
+        self._room = MAX_OUTPUT
+        self._sent_activity: tuple[object, ...] = (None, None)
+        self.progress: tuple[float, float | None] | None = None
+
+    def write(self, step: str | None, source: str, text: str) -> None:
+        with self._lock:
+            if self._room < 0:
+                return
+            text = self._unfinished.pop((step, source), "") + text[: self._room + 1]
+            *lines, rest = text.split("\n")
+            if len(rest) >= MAX_LINE:
+                lines.append(rest)
+            elif rest:
+                self._unfinished[step, source] = rest
+            for line in lines:
+                for start in range(0, len(line) or 1, MAX_LINE):
+                    self._add(step, source, line[start : start + MAX_LINE].removesuffix("\r"))
+
+    def take(self, step: str | None, *, final: bool) -> tuple[list[LogLine], str | None]:
+        """New lines, and the activity if it has changed. `final` takes unfinished lines too."""
+        with self._lock:
+            while final and self._unfinished:
+                (its_step, source), rest = self._unfinished.popitem()
+                self._add(its_step, source, rest)
+            lines, self._lines = self._lines, []
+            if (step, self.progress) == self._sent_activity:
+                return lines, None
+            self._sent_activity = (step, self.progress)
+            done, total = self.progress or (None, None)
+            return lines, msgspec.json.encode({"step": step, "done": done, "total": total}).decode()
+
+    def _add(self, step: str | None, source: str, text: str) -> None:
+        if self._room < 0:
+            return
+        self._room -= len(text) + _LINE_COST
+        self._lines.append(LogLine(next(_numbers), time.time(), step, source, storable(text)))
+        if self._room < 0:
+            cut = f"[output cut: a run's log holds {MAX_OUTPUT // 2**20} MiB each time it executes]"
+            self._lines.append(LogLine(next(_numbers), time.time(), step, "giveway", cut))
