@@ -1,0 +1,78 @@
+"""A user's project folder, with real `giveway` processes in it."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from contextlib import suppress
+
+import psutil
+
+import giveway
+from support.waiting import LIMIT
+
+
+class Site:
+    def __init__(self, folder, db):
+        self.folder = folder
+        self.db = db
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIVEWAY_")}
+        self.env = {**inherited, "GIVEWAY_DB": db}
+        self.app = giveway.App(db)  # has no flows; for looking at runs and controlling them
+        self._processes = []
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text))
+        return path
+
+    def cli(self, *args, expect=0):
+        """Run a command to its end, and check its exit status."""
+        done = subprocess.run(
+            [sys.executable, "-m", "giveway", *map(str, args)],
+            cwd=self.folder,
+            env=self.env,
+            capture_output=True,
+            text=True,
+            timeout=LIMIT,
+        )
+        assert done.returncode == expect, done.stdout + done.stderr
+        return done
+
+    def json(self, *args):
+        return json.loads(self.cli(*args, "--json").stdout)
+
+    def spawn(self, *args):
+        """Start a `giveway` command that goes on; it is killed after the test."""
+        return self.python("-m", "giveway", *args)
+
+    def python(self, *args):
+        """Its output goes to the file at `.log`."""
+        log = self.folder / f"process-{len(self._processes)}.log"
+        with log.open("wb") as output:
+            process = subprocess.Popen(
+                [sys.executable, *map(str, args)],
+                cwd=self.folder,
+                env=self.env,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+            )
+        process.log = log
+        self._processes.append(process)
+        return process
+
+    def close(self):
+        for process in self._processes:
+            if process.poll() is None:
+                family = []
+                with suppress(psutil.Error):
+                    family = psutil.Process(process.pid).children(recursive=True)
+                for member in [process, *family]:
+                    with suppress(psutil.Error):
+                        member.kill()
+            process.wait()
+            print(process.log.read_text(errors="replace"), end="")  # shown if the test failed
+        self.app.client.close()
