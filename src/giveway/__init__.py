@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from giveway.api.current import current
     from giveway.api.flow import Flow
     from giveway.api.run import Event, Run, agather, gather
+    from giveway.api.shell import ash, sh
     from giveway.api.step import Step
     from giveway.api.tasks import Task
     from giveway.api.waits import (
@@ -34,8 +35,10 @@ if TYPE_CHECKING:
         StepFailed,
         StorageError,
     )
+    from giveway.common.secrets import secret
     from giveway.common.status import FlowStatus, OnBusy, Role, Status
     from giveway.kernel.why import Why
+    from giveway.workers.shell import ShellFailed
 
 # Loaded on first use, so that a command pays only for what it needs.
 _MODULES = (
@@ -48,6 +51,9 @@ _MODULES = (
     "api.waits",
     "api.current",
     "kernel.why",
+    "common.secrets",
+    "workers.shell",
+    "api.shell",
 )
 
 __all__ = [
@@ -68,6 +74,7 @@ __all__ = [
     "Run",
     "RunFailed",
     "RunStopped",
+    "ShellFailed",
     "Status",
     "Step",
     "StepFailed",
@@ -77,12 +84,15 @@ __all__ = [
     "aask",
     "agather",
     "arun_steps",
+    "ash",
     "ask",
     "asleep",
     "await_for_blockers",
     "current",
     "gather",
     "run_steps",
+    "secret",
+    "sh",
     "sleep",
     "wait_for_blockers",
 ]

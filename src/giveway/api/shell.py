@@ -1,0 +1,161 @@
+"""Shell commands as steps."""
+
+import os
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from giveway.api import caller
+from giveway.api.current import Current
+from giveway.common import checks
+from giveway.common.checks import Seconds
+from giveway.common.errors import InvalidInput
+from giveway.common.values import Codec
+from giveway.workers import calls, shell
+from giveway.workers.code import StepCode
+from giveway.workers.scope import CURRENT
+from giveway.workers.shell import Command
+
+Word = str | int | float | os.PathLike[str]
+
+_OUTPUT = Codec(str, "A command's output")
+
+
+def sh(
+    command: str | Sequence[Word],
+    env: Mapping[str, Word] | None = None,
+    cwd: str | os.PathLike[str] | None = None,
+    timeout: Seconds | None = None,
+    *,
+    name: str | None = None,
+    retries: int = 0,
+    backoff: Seconds = 1,
+) -> str:
+    """Run a command as a step, and answer its stdout without the final newline.
+
+    Text runs in /bin/sh, and a list runs directly. `env` adds to the worker's environment, and is
+    the safe way to pass values. Raises `ShellFailed` or `TimeoutError`. Inside a step or outside
+    a flow, it is a plain call.
+    """
+    checked, code = _command(command, env, cwd, timeout), _code(name, retries, backoff)
+    port = caller.port()
+    if port is None:
+        return _run(checked)
+    return _unwrap(calls.complete(calls.step(port, code, (checked,), {})))
+
+
+async def ash(
+    command: str | Sequence[Word],
+    env: Mapping[str, Word] | None = None,
+    cwd: str | os.PathLike[str] | None = None,
+    timeout: Seconds | None = None,
+    *,
+    name: str | None = None,
+    retries: int = 0,
+    backoff: Seconds = 1,
+) -> str:
+    """As `sh`, while other branches go on. Cancelling it kills the command."""
+    checked, code = _command(command, env, cwd, timeout), _code(name, retries, backoff)
+    port = caller.port(awaited=True)
+    if port is None:
+        return await _run_on_a_thread(checked)
+    return _unwrap(await calls.step(port, code, (checked,), {}))
+
+
+def _code(name: str | None, retries: int, backoff: Seconds) -> StepCode:
+    return StepCode(
+        "sh" if name is None else checks.name("A step's name", name),
+        _run,
+        False,
+        _OUTPUT,
+        checks.whole("retries", retries),
+        checks.seconds("backoff", backoff),
+    )
+
+
+def _unwrap(came: calls.Came) -> str:
+    output, error = came
+    if error is not None:
+        raise error
+    return str(output)
+
+
+def _run(command: Command) -> str:
+    return shell.run(command, _environment(command), CURRENT.get())
+
+
+async def _run_on_a_thread(command: Command) -> str:
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    cancelled, pool = threading.Event(), ThreadPoolExecutor(1)
+    job = pool.submit(shell.run, command, _environment(command), CURRENT.get(), cancelled.is_set)
+    pool.shutdown(wait=False)
+    # As a value: an interrupt that was raised into a task would end the whole event loop.
+    ended = asyncio.get_running_loop().create_future()
+    job.add_done_callback(lambda _: ended.get_loop().call_soon_threadsafe(ended.set_result, None))
+    try:
+        await asyncio.shield(ended)
+    finally:
+        cancelled.set()
+        while not ended.done():  # the tree is dead before the cancellation goes on
+            with suppress(asyncio.CancelledError):
+                await asyncio.shield(ended)
+    if isinstance(job.exception(), KeyboardInterrupt):
+        raise asyncio.CancelledError
+    return job.result()
+
+
+def _environment(command: Command) -> dict[str, str]:
+    env = os.environ.copy()
+    if (scope := CURRENT.get()) is not None:
+        order, run = scope.execution.order, Current(scope)
+        env |= {
+            "GIVEWAY_DB": scope.execution.worker.db.name,
+            "GIVEWAY_PROJECT": order.project,
+            "GIVEWAY_RUN_ID": str(run.run_id),
+            "GIVEWAY_TASK_ID": "" if order.task_id is None else str(order.task_id),
+            "GIVEWAY_ATTEMPT": str(run.attempt),
+            "GIVEWAY_STEP_KEY": run.step_key,
+            # Last, so that it adds `giveway` and takes the place of no other program.
+            "PATH": f"{env.get('PATH', os.defpath)}{os.pathsep}{_programs_folder()}",
+        }
+    env.setdefault("PYTHONUNBUFFERED", "1")  # or a script's log would come only at its end
+    env |= command.env
+    env.pop("GIVEWAY_TOKEN", None)
+    return env
+
+
+@cache
+def _programs_folder() -> str:
+    return str(Path(sys.executable).parent)
+
+
+def _command(line: object, env: object, cwd: object, timeout: Seconds | None) -> Command:
+    if not isinstance(line, str | list | tuple) or not line:
+        raise InvalidInput(f"A command must be text or a list of words, not {line!r}.")
+    if not isinstance(env, Mapping | None):
+        raise InvalidInput(f"env must map names to values, and is a {type(env).__name__}.")
+    for name in env or ():
+        if not isinstance(name, str) or not name or "=" in name or "\0" in name:
+            raise InvalidInput(f"{name!r} cannot be the name of an environment variable.")
+    return Command(
+        _word("A command", line)
+        if isinstance(line, str)
+        else [_word("A command's word", word) for word in line],
+        {name: _word(f"The variable {name}", value) for name, value in (env or {}).items()},
+        None if cwd is None else _word("cwd", cwd),
+        checks.optional_seconds("timeout", timeout),
+    )
+
+
+def _word(what: str, value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | float | os.PathLike):
+        raise InvalidInput(f"{what} must be text, a number or a path, not {type(value).__name__}.")
+    text = os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)
+    if "\0" in text:
+        raise InvalidInput(f"{what} holds a NUL character, which no program can be given.")
+    return text

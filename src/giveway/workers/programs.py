@@ -1,0 +1,142 @@
+"""A program that runs for a step: reading its output as it comes, and ending it as a tree."""
+
+import codecs
+import os
+import select
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from giveway.workers.guardian import MARKS, Guardian
+from giveway.workers.scope import Interrupt, Scope
+
+TICK = 0.05  # seconds between looks at whether a program should end
+_CHUNK = 2**16
+_PLAIN_GRACE = 2.0  # seconds between TERM and KILL, outside a worker
+
+_Decoder = codecs.getincrementaldecoder("utf-8")
+
+
+class Program:
+    def __init__(
+        self,
+        argv: Sequence[str],
+        env: dict[str, str],
+        guardian: Guardian | None,
+        on_output: Callable[[str, str], None],
+        **options: Any,
+    ) -> None:
+        """`on_output` gets "stdout" or "stderr", and the text. `options` are `Popen`'s."""
+        self.on_output = on_output
+        self._guardian = guardian
+        self._mark = os.urandom(8).hex()
+        self._poll = select.poll()
+        self._pipes: dict[int, tuple[str, codecs.IncrementalDecoder]] = {}
+        env[MARKS] = f"{os.environ.get(MARKS, '')} {self._mark}".lstrip()
+        theirs: dict[str, Any] = {}
+        try:
+            for source in ("stdout", "stderr"):
+                ours, theirs[source] = os.pipe()
+                self._pipes[ours] = source, _Decoder(errors="replace")
+                self.wake_for(ours)
+            if guardian is not None:
+                guardian.watch(self._mark)
+            self.process = subprocess.Popen(
+                argv, env=env, stdin=subprocess.DEVNULL, start_new_session=True, **theirs, **options
+            )
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            for fd in theirs.values():
+                os.close(fd)
+        if guardian is not None:
+            guardian.watch(self._mark, self.process.pid)
+
+    @property
+    def has_open_output(self) -> bool:
+        return bool(self._pipes)
+
+    def wake_for(self, fd: int) -> None:
+        """Have `read` return as soon as this can be read, too."""
+        self._poll.register(fd, select.POLLIN)
+
+    def ignore(self, fd: int) -> None:
+        self._poll.unregister(fd)
+
+    def read(self, timeout: float) -> bool:
+        """Pass on the output that comes within the timeout. Answers whether there was any."""
+        ready = [fd for fd, _ in self._poll.poll(timeout * 1000) if fd in self._pipes]
+        for fd in ready:
+            source, decoder = self._pipes[fd]
+            chunk = os.read(fd, _CHUNK)
+            if not chunk:
+                del self._pipes[fd]
+                self.ignore(fd)
+                os.close(fd)
+            if text := decoder.decode(chunk, final=not chunk):
+                self.on_output(source, text)
+        return bool(ready)
+
+    def drain(self) -> None:
+        """Pass on what has been written by now, however fast more follows."""
+        for _ in range(16):  # a pipe holds at most this many chunks
+            if not self.read(0):
+                break
+
+    def end(self, grace: float, *, detached_too: bool = True) -> None:
+        from giveway.workers import trees  # psutil is slow to import, and most programs just exit
+
+        # Reading goes on, or a program that prints as it cleans up would block.
+        trees.end([self.process.pid], [self._mark] if detached_too else [], grace, self.read)
+        self.process.poll()
+        self.drain()
+
+    def close(self) -> None:
+        while self._pipes:
+            os.close(self._pipes.popitem()[0])
+        if self._guardian is not None:
+            self._guardian.forget(self._mark)
+
+
+def fate(status: int) -> str:
+    import signal
+
+    return (
+        f"exit status {status}"
+        if status >= 0
+        else f"signal {-status} ({signal.strsignal(-status)})"
+    )
+
+
+def grace_of(scope: Scope | None) -> float:
+    """Seconds between TERM and KILL: less than a worker that leaves will wait for its steps."""
+    return _PLAIN_GRACE if scope is None else scope.execution.worker.stop_grace * 2 / 3
+
+
+def check(scope: Scope | None) -> None:
+    """Raise what would have interrupted the step, were it not `uninterrupted`."""
+    if scope is None:
+        return
+    if scope.told or scope.execution.leaving is not None:
+        raise Interrupt
+    if scope.deadline is not None and time.monotonic() >= scope.deadline:
+        scope.told = scope.fired = True
+        raise Interrupt
+
+
+@contextmanager
+def uninterrupted(scope: Scope | None) -> Iterator[None]:
+    """An interrupt in the midst of starting or killing a tree would leave it running."""
+    scopes = () if scope is None else (scope, scope.execution.scope)
+    exposed = [each for each in scopes if each.thread == threading.get_ident()]
+    for each in exposed:
+        each.shield()
+    try:
+        yield
+    finally:
+        for each in exposed:
+            each.expose()

@@ -1,0 +1,168 @@
+"""Running one shell command to its end."""
+
+import errno
+import os
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from giveway.common import secrets
+from giveway.common.errors import GivewayError, InvalidInput
+from giveway.workers import programs
+from giveway.workers.programs import TICK, Program
+from giveway.workers.scope import Interrupt, Scope
+
+MAX_RESULT = 4 * 2**20  # characters; of more, the middle is cut
+_TAIL = 2**16  # characters at the end that are always kept
+_ERROR_TAIL = 2000
+_LINGER = 1.0  # seconds for what the command left behind, such as a `tee`, to finish writing
+
+
+class ShellFailed(GivewayError):
+    """A command ended with a `status` other than 0; it is negative for a signal.
+
+    `stdout` and `stderr` are the ends of its output.
+    """
+
+    def __init__(self, message: str, status: int = 1, stdout: str = "", stderr: str = "") -> None:
+        super().__init__(message)
+        self.status, self.stdout, self.stderr = status, stdout, stderr
+
+
+@dataclass
+class Command:
+    line: str | list[str]
+    env: dict[str, str]
+    cwd: str | None
+    timeout: float | None
+
+    def __str__(self) -> str:
+        text = secrets.mask(self.line if isinstance(self.line, str) else " ".join(self.line))
+        short = text.strip().partition("\n")[0][:80]
+        return f"`{short}{'' if short == text.strip() else ' ...'}`"
+
+    def _fingerprint(self) -> object:
+        """A replay still fits after a secret was rotated, or under a worker with other variables."""
+        own = {name: value for name, value in self.env.items() if os.environ.get(name) != value}
+        return self.line, {name: secrets.name_of(v) or v for name, v in own.items()}, self.cwd
+
+
+class _Output:
+    """One stream's beginning and end, masked."""
+
+    def __init__(self, head: int) -> None:
+        self._masker = secrets.Masker()
+        self._head: list[str] = []
+        self._room = head
+        self._tail = ""
+        self._cut = 0
+
+    def add(self, text: str) -> None:
+        self._keep(self._masker.feed(text))
+
+    def text(self) -> str:
+        self._keep(self._masker.flush())
+        cut = f"\n[... {self._cut} characters cut ...]\n" if self._cut else ""
+        return f"{''.join(self._head)}{cut}{self._tail}".removesuffix("\n")
+
+    def _keep(self, text: str) -> None:
+        head, rest = text[: self._room], text[self._room :]
+        if head:
+            self._head.append(head)
+            self._room -= len(head)
+        if rest:
+            self._cut += max(len(self._tail) + len(rest) - _TAIL, 0)
+            self._tail = (self._tail + rest)[-_TAIL:]
+
+
+def run(
+    command: Command,
+    env: dict[str, str],
+    scope: Scope | None,
+    is_cancelled: Callable[[], bool] = lambda: False,
+) -> str:
+    """Its stdout. `env` is the whole environment. Outside a run, stderr goes to our own."""
+    outputs = {"stdout": _Output(MAX_RESULT - _TAIL), "stderr": _Output(0)}
+    deadline = None if command.timeout is None else time.monotonic() + command.timeout
+
+    def on_output(source: str, text: str) -> None:
+        outputs[source].add(text)
+        if scope is not None:
+            scope.execution.note(scope.step, source, text)
+        elif source == "stderr":
+            sys.stderr.write(text)
+
+    def check() -> None:
+        programs.check(scope)
+        if is_cancelled():
+            raise Interrupt
+        if deadline is not None and time.monotonic() >= deadline:
+            raise TimeoutError(f"{command} took more than {command.timeout:g} s")
+
+    with programs.uninterrupted(scope):
+        programs.check(scope)
+        program = _start(command, env, scope, on_output)
+        try:
+            status = _await_exit(program, check)
+            if _has_leftovers(program):
+                program.end(programs.grace_of(scope), detached_too=False)
+        except BaseException:
+            program.end(programs.grace_of(scope))
+            raise
+        finally:
+            program.close()
+    stdout = outputs["stdout"].text()
+    if status:
+        stderr = outputs["stderr"].text()[-_ERROR_TAIL:]
+        # No blank line: in a run's error, the first one ends the headline.
+        said = "\n".join(line for line in stderr.splitlines()[-10:] if line.strip())
+        message = f"{command} failed with {programs.fate(status)}{f': {said}' if said else '.'}"
+        raise ShellFailed(message, status, stdout[-_ERROR_TAIL:], stderr)
+    return stdout
+
+
+def _start(
+    command: Command,
+    env: dict[str, str],
+    scope: Scope | None,
+    on_output: Callable[[str, str], None],
+) -> Program:
+    argv = ["/bin/sh", "-c", command.line] if isinstance(command.line, str) else command.line
+    guardian = None if scope is None else getattr(scope.execution.worker, "guardian", None)
+    try:
+        return Program(argv, env, guardian, on_output, cwd=command.cwd)
+    except OSError as error:
+        if error.errno == errno.E2BIG:
+            raise InvalidInput(
+                f"{command} cannot be started: it or its environment is too long for the system. "
+                "Write the large value to a file, and pass its name."
+            ) from None
+        place = f": {error.filename}" if error.filename else ""
+        status = 127 if error.errno == errno.ENOENT else 126  # as a shell has it
+        raise ShellFailed(
+            f"{command} cannot be started: {error.strerror}{place}.", status
+        ) from None
+
+
+def _await_exit(program: Program, check: Callable[[], None]) -> int:
+    rest = 0.00002
+    while (status := program.process.poll()) is None:
+        check()
+        if program.has_open_output:
+            program.read(TICK)
+        else:  # it is about to exit, unless it has redirected its output
+            time.sleep(rest)
+            rest = min(rest * 2, TICK)
+    return status
+
+
+def _has_leftovers(program: Program) -> bool:
+    deadline = time.monotonic() + _LINGER
+    while program.has_open_output and time.monotonic() < deadline:
+        program.read(TICK)
+    try:
+        os.killpg(program.process.pid, 0)
+    except (ProcessLookupError, PermissionError):
+        return program.has_open_output
+    return True
