@@ -5,41 +5,38 @@ from __future__ import annotations
 import os
 import sys
 import weakref
-from collections.abc import Callable, Coroutine, Iterable, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
+from giveway.api import subscribers
 from giveway.api.flow import Flow, FlowOptions
 from giveway.api.run import ANY_RESULT, Run
-from giveway.api.step import Step
+from giveway.api.step import Step, StepOptions
 from giveway.api.tasks import Board
-from giveway.common import checks
-from giveway.common.catalog import Catalog, QueueSpec
+from giveway.common import checks, cron, durations, events
+from giveway.common.catalog import Catalog, QueueSpec, ScheduleSpec
 from giveway.common.checks import Seconds
 from giveway.common.commands import SaveProject, SetSlots
-from giveway.common.errors import InvalidInput
+from giveway.common.errors import InvalidInput, unknown
 from giveway.common.status import Status
+from giveway.common.values import digest
 from giveway.operations import locating
 from giveway.operations.client import Client
 from giveway.operations.views import runs
 from giveway.operations.views.shapes import MAX_ID
 from giveway.store.listings import RunRow
+from giveway.workers.code import Limit
 
 if TYPE_CHECKING:
     from giveway.workers.worker import Worker
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Handler = TypeVar("Handler", bound=Callable[[subscribers.Notice], object])
 
 _apps: weakref.WeakSet[App] = weakref.WeakSet()
-
-
-class StepOptions(TypedDict, total=False):
-    name: str
-    retries: int
-    backoff: Seconds
-    timeout: Seconds
 
 
 class FlowDecorator(Protocol):
@@ -60,6 +57,9 @@ class App:
         self.flows: dict[str, Flow[..., Any]] = {}
         self.steps: dict[str, Step[..., Any]] = {}
         self.tasks = Board(self)
+        self.schedules: dict[ScheduleSpec, None] = {}
+        self.subscribers: dict[str, subscribers.Subscriber] = {}
+        self._limits: dict[str, float] = {}
         self._queues: dict[str, int] = {}
         self._workers: list[Worker] = []
         self.names_its_database = db is not None
@@ -122,12 +122,10 @@ class App:
     def step(self, /, **options: Unpack[StepOptions]) -> Callable[[Callable[P, R]], Step[P, R]]: ...
     def step(self, first: Any = None, /, **options: Any) -> Any:
         """Make a function a step, bare or with options."""
-        checks.options("A step", options, StepOptions.__annotations__)
 
         def register(function: Callable[..., Any]) -> Step[..., Any]:
-            step = Step(
-                function, **({"name": first, **options} if isinstance(first, str) else options)
-            )
+            given: Any = {"name": first, **options} if isinstance(first, str) else options
+            step = Step(self, function, given)
             self.steps[step.name] = step
             return step
 
@@ -141,9 +139,62 @@ class App:
                 f"Two flows are named {flow.name!r}: {_origin(known)} and {_origin(flow)}. "
                 "Give one of them another `name`."
             )
+        schedules = [self._schedule(flow, flow.cron, flow.tz, {})] if flow.cron is not None else []
+        if known is not None:
+            self.schedules = {s: None for s in self.schedules if s.flow != flow.name}
         self.flows[flow.name] = flow
+        self.schedules.update(dict.fromkeys(schedules))
         self._changed()
         return flow
+
+    def schedule(
+        self,
+        flow: Flow[..., Any],
+        cron: str,
+        tz: str | None = None,
+        params: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Start the flow at these times, in `tz` or else UTC, while a worker has it."""
+        if not isinstance(flow, Flow) or flow.app is not self:
+            raise InvalidInput(f"schedule takes a flow of this app, not {flow!r}.")
+        self.schedules[self._schedule(flow, cron, tz, params or {})] = None
+        self._changed()
+
+    def limit(self, name: str, rate: str) -> None:
+        """Declare a rate, such as "10/s", that steps of all workers share through `limit=`."""
+        self._limits[checks.name("A limit's name", name)] = durations.interval(rate)
+
+    def limit_named(self, name: str) -> Limit:
+        if name not in self._limits:
+            problem = unknown("rate limit", str(name), self._limits)
+            raise InvalidInput(f"{problem} Declare it with app.limit(name, rate).")
+        return Limit(self.project, name, self._limits[name])
+
+    def on(
+        self, *kinds: str, name: str | None = None, retries: int = 10, backoff: Seconds = 1
+    ) -> Callable[[Handler], Handler]:
+        """Call a function with each such event, after its commit, in order and at least once.
+
+        It is known across restarts by `name`, which is the function's unless given.
+        """
+        for kind in kinds or ("",):
+            if kind not in events.KINDS:
+                raise InvalidInput(str(unknown("event", str(kind), events.KINDS)))
+        tries = checks.whole("retries", retries), checks.seconds("backoff", backoff)
+
+        def register(function: Handler) -> Handler:
+            own_name = checks.name("A subscriber's name", name or function.__qualname__)
+            full_name = f"{self.project}/{own_name}/{'+'.join(sorted(kinds))}"
+            if full_name in self.subscribers:
+                raise InvalidInput(f"Two subscribers are named {own_name!r}. Give one a `name`.")
+            subscriber = subscribers.Subscriber(full_name, kinds, function, *tries)
+            self.subscribers[full_name] = subscriber
+            self._changed()
+            for worker in self._workers:
+                subscribers.attend_one(worker, self, subscriber)
+            return function
+
+        return register
 
     def run(self, run_id: int) -> Run[Any]:
         with self.client.reading() as sql:
@@ -191,8 +242,10 @@ class App:
         from giveway.operations.hosting import start_worker
 
         kin = [app for app in _apps if app is not self and app.db == self.db]
-        flows, catalog = offering([*kin, self] if "escorts" in options else [self])
-        return start_worker(self.client, flows, catalog, **options)
+        apps = [*kin, self] if "escorts" in options else [self]
+        worker = start_worker(self.client, *offering(apps), **options)
+        subscribers.attend(worker, apps)
+        return worker
 
     def declared_client(self) -> Client:
         """The client, once the database knows this app's flows and queues."""
@@ -210,6 +263,22 @@ class App:
             | self._queues
         )
 
+    def _schedule(
+        self, flow: Flow[..., Any], line: str, tz: str | None, params: Mapping[str, Any]
+    ) -> ScheduleSpec:
+        when = (
+            cron.checked_line(checks.text("cron", line)),
+            cron.checked_zone(checks.name("tz", "UTC" if tz is None else tz)),
+        )
+        needs_none = all(p.default is not p.empty for p in flow.parameters.declared.values())
+        try:
+            stored = "{}" if needs_none and not params else flow.parameters.from_call((), params)
+        except InvalidInput as error:
+            raise InvalidInput(f"The schedule {line!r} cannot start its flow. {error}") from None
+        flow.spec.key_for(stored)
+        identity = digest([self.project, flow.name, when, params])
+        return ScheduleSpec(self.project, flow.name, *when, stored, identity)
+
     def _changed(self) -> None:
         self._is_declared = False
         for worker in self._workers:
@@ -224,13 +293,16 @@ def offering(apps: Iterable[App]) -> tuple[list[Flow[..., Any]], Catalog]:
     """The flows and the catalog of these apps. Of two with the same name, the later wins."""
     flows: dict[tuple[str, str], Flow[..., Any]] = {}
     queues: dict[tuple[str, str], int] = {}
-    projects = []
+    catalog = Catalog()
     for app in apps:
-        projects.append(app.project)
         flows |= {(app.project, name): flow for name, flow in app.flows.items()}
         queues |= {(app.project, name): slots for name, slots in app.queue_slots().items()}
-    declared = [QueueSpec(*name, slots) for name, slots in queues.items()]
-    return list(flows.values()), Catalog([flow.spec for flow in flows.values()], declared, projects)
+        catalog.projects.append(app.project)
+        catalog.schedules += [schedule for schedule in app.schedules if schedule.flow in app.flows]
+        catalog.subscribers += app.subscribers
+    catalog.flows = [flow.spec for flow in flows.values()]
+    catalog.queues = [QueueSpec(*name, slots) for name, slots in queues.items()]
+    return list(flows.values()), catalog
 
 
 def _origin(flow: Flow[..., Any]) -> str:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack
 
 import msgspec
 
-from giveway.api import caller, escort
+from giveway.api import caller, dispatching, escort
 from giveway.api.run import Run
 from giveway.api.signatures import Parameters, hint_of
 from giveway.common import checks, commands
@@ -27,6 +28,7 @@ from giveway.workers.scope import CURRENT
 
 if TYPE_CHECKING:
     from giveway.api.app import App
+    from giveway.api.step import Step
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -44,6 +46,9 @@ class FlowOptions(TypedDict, total=False):
     backoff: Seconds
     timeout: Seconds
     version: str
+    cron: str
+    tz: str
+    webhook: str  # the environment variable that holds its secret
 
 
 class Starter(Generic[P, R]):
@@ -107,7 +112,9 @@ class Starter(Generic[P, R]):
 
     def _request(self, params: list[str]) -> tuple[Any, str, object, commands.Start]:
         flow = self._flow
-        command = starting.start_command(flow.spec, params, caller.actor(), self._options)
+        command = starting.start_command(
+            flow.spec, params, caller.actor(), self._options, flow.check_jdm
+        )
         # Stored JSON keeps the order of a set or a dict, which may differ in another process.
         arguments = None if caller.port() is None else [flow.parameters.load(p) for p in params]
         return flow.app.declared_client(), f"start {flow.name}", arguments, command
@@ -118,6 +125,8 @@ class Starter(Generic[P, R]):
 
 
 class Flow(Starter[P, R]):
+    maps_calls = True  # a mapping applies to the step functions that its code calls
+
     def __init__(self, app: App, function: Callable[..., Any], options: FlowOptions) -> None:
         super().__init__(self, {})
         functools.update_wrapper(self, function)
@@ -132,6 +141,15 @@ class Flow(Starter[P, R]):
         hint = functools.partial(hint_of, function)
         self.parameters = Parameters(self.name, inspect.signature(function), hint)
         self.spec = self._spec(options)
+        self.cron, self.tz = options.get("cron"), options.get("tz")
+        self.webhook = options.get("webhook")
+        if self.tz is not None and self.cron is None:
+            raise InvalidInput(f"Flow {self.name!r} has a tz, and no cron for it to apply to.")
+        if self.webhook is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", str(self.webhook)):
+            raise InvalidInput(
+                "webhook must name the environment variable that holds the secret, in capitals, "
+                "such as SHOP_HOOK_SECRET."
+            )
 
     def __repr__(self) -> str:
         return f"<Flow {self.name}>"
@@ -156,6 +174,24 @@ class Flow(Starter[P, R]):
 
     def resume(self) -> None:
         self._send("resume", commands.HoldFlow(self.app.project, self.name, False))
+
+    def mappable_steps(self) -> Collection[str]:
+        return self.app.steps
+
+    def dispatchers(self) -> Mapping[str, Step[..., Any]]:
+        return self.app.steps
+
+    def check_jdm(self, mapping: object) -> str:
+        """A job dispatcher mapping as it is stored, or `InvalidInput`."""
+        dispatchers = self.dispatchers()
+        stored = dispatching.check(mapping, self.mappable_steps(), dispatchers)
+        for name, entry in msgspec.json.decode(stored).items() if self.maps_calls else ():
+            if entry and dispatchers[entry["dispatcher"]].is_async != dispatchers[name].is_async:
+                raise InvalidInput(
+                    f"jdm: {entry['dispatcher']!r} cannot stand in for {name!r}: only one of them "
+                    "is an `async def`."
+                )
+        return stored
 
     def bind(self, params: str) -> Callable[[], Any]:
         _ = self.results.adapter  # a type that cannot be stored is reported before the work is done

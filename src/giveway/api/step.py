@@ -5,9 +5,9 @@ import inspect
 from collections.abc import Callable, Coroutine
 from functools import cached_property
 from types import MethodType
-from typing import Any, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypedDict, TypeVar, overload
 
-from giveway.api import caller
+from giveway.api import caller, dispatching
 from giveway.api.signatures import hint_of
 from giveway.common import checks
 from giveway.common.checks import Seconds
@@ -15,28 +15,34 @@ from giveway.common.values import Codec
 from giveway.workers import calls
 from giveway.workers.code import StepCode
 
+if TYPE_CHECKING:
+    from giveway.api.app import App
+
 P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
 
 
+class StepOptions(TypedDict, total=False):
+    name: str
+    retries: int
+    backoff: Seconds
+    timeout: Seconds | None
+    limit: str | None
+
+
 class Step(Generic[P, R]):
-    def __init__(
-        self,
-        function: Callable[P, R],
-        *,
-        name: str | None = None,
-        retries: int = 0,
-        backoff: Seconds = 1,
-        timeout: Seconds | None = None,
-    ) -> None:
+    def __init__(self, app: "App", function: Callable[P, R], options: StepOptions) -> None:
         functools.update_wrapper(self, function)
+        checks.options("A step", options, StepOptions.__annotations__)
+        self.app = app
         self.function = function
-        self.name = checks.name("A step's name", name or function.__name__)
-        self._is_async = inspect.iscoroutinefunction(function)
-        self._retries = checks.whole("retries", retries)
-        self._backoff = checks.seconds("backoff", backoff)
-        self._timeout = checks.optional_seconds("timeout", timeout)
+        self.name = checks.name("A step's name", options.get("name") or function.__name__)
+        self.is_async = inspect.iscoroutinefunction(function)
+        self._retries = checks.whole("retries", options.get("retries", 0))
+        self._backoff = checks.seconds("backoff", options.get("backoff", 1))
+        self._timeout = checks.optional_seconds("timeout", options.get("timeout"))
+        self._limit = options.get("limit")
 
     def __repr__(self) -> str:
         return f"<Step {self.name}>"
@@ -45,13 +51,15 @@ class Step(Generic[P, R]):
         return self if instance is None else MethodType(self, instance)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        if self._is_async:
+        if self.is_async:
             return self._awaited(args, kwargs)  # type: ignore[return-value]
         port = caller.port()
         if port is None:
             return self.function(*args, **kwargs)
         value: R
-        value, error = calls.complete(calls.step(port, self._code, args, kwargs))
+        value, error = calls.complete(
+            calls.step(port, *dispatching.reroute(port.execution, self, args, kwargs))
+        )
         if error is not None:
             raise error
         return value
@@ -72,24 +80,27 @@ class Step(Generic[P, R]):
         if port is None:
             import asyncio
 
-            if self._is_async:
+            if self.is_async:
                 return await function(*args, **kwargs)
             return await asyncio.to_thread(function, *args, **kwargs)
-        value, error = await calls.step(port, self._code, args, kwargs)
+        value, error = await calls.step(
+            port, *dispatching.reroute(port.execution, self, args, kwargs)
+        )
         if error is not None:
             raise error
         return value
 
     @cached_property
-    def _code(self) -> StepCode:
+    def code(self) -> StepCode:
         results = Codec(hint_of(self.function, "return"), f"The result of step {self.name!r}")
         _ = results.adapter  # a type that cannot be stored is reported before the step has run
         return StepCode(
             self.name,
             self.function,
-            self._is_async,
+            self.is_async,
             results,
             self._retries,
             self._backoff,
             self._timeout,
+            None if self._limit is None else self.app.limit_named(self._limit),
         )

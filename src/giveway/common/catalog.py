@@ -55,11 +55,25 @@ class QueueSpec(Struct, frozen=True):
     slots: int
 
 
+class ScheduleSpec(Struct, frozen=True, array_like=True):
+    project: str
+    flow: str
+    cron: str
+    tz: str
+    params: str
+    id: str  # a digest of the rest, so that editing a schedule makes a new one
+
+
 class Catalog(Struct):
     flows: list[FlowSpec] = []
     queues: list[QueueSpec] = []
     projects: list[str] = []
     broken: dict[str, str] = {}  # the error of each flow file that does not load
+    schedules: list[ScheduleSpec] = []  # only a worker's count: they fire while it lives
+    subscribers: list[str] = []
+
+    def __bool__(self) -> bool:
+        return bool(self.flows or self.queues or self.projects or self.subscribers)
 
 
 class _KeyFormatter(string.Formatter):

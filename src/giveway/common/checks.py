@@ -5,14 +5,14 @@ from datetime import timedelta
 from enum import StrEnum
 from typing import TypeVar
 
+from giveway.common import durations
 from giveway.common.catalog import MAX_NAME, MAX_NUMBER
 from giveway.common.errors import InvalidInput, unknown
 
-Seconds = float | timedelta
+Seconds = float | timedelta | str  # text such as "1h30m"
 Choice = TypeVar("Choice", bound=StrEnum)
 
 MAX_TEXT = 10_000  # characters in a title, a question or who asked
-_MAX_SECONDS = 100 * 365 * 86_400
 
 
 def name(option: str, value: object) -> str:
@@ -46,11 +46,16 @@ def priority(value: object) -> int:
 
 
 def seconds(option: str, value: object) -> float:
+    if isinstance(value, str):
+        try:
+            return durations.parse(value)
+        except InvalidInput as error:
+            raise InvalidInput(f"{option}: {error}") from None
     number = value.total_seconds() if isinstance(value, timedelta) else value
     if (
         isinstance(number, bool)
         or not isinstance(number, int | float)
-        or not 0 <= number <= _MAX_SECONDS
+        or not 0 <= number <= durations.MAX_SECONDS
     ):
         raise InvalidInput(
             f"{option} must be a number of seconds or a timedelta, from 0 to 100 years, "

@@ -36,6 +36,8 @@ class Start(Message):
     delay: float | None = None
     detached: bool = False
     force_removal: bool = False
+    jdm: str | None = None
+    keep_jdm: bool = False
 
 
 class StopRun(Message):
@@ -139,6 +141,14 @@ class DispatchTask(Message):
     by: Actor = Actor()
 
 
+class Delivered(Message):
+    """Store a subscriber's place, and answer it; or None while another live worker calls it."""
+
+    subscriber: str
+    worker_id: str
+    up_to: int
+
+
 class Query(Message):
     """A command that changes nothing, so it needs no receipt."""
 
@@ -179,5 +189,6 @@ Change = (
     | UpdateTask
     | Relate
     | DispatchTask
+    | Delivered
 )
 Command = Change | Explain | IsServed | Loans | Watch

@@ -28,6 +28,10 @@ class Deadlock(Refused):
     """The wait or relation would close a loop."""
 
 
+class BadSignature(GivewayError):
+    """A webhook's request is not signed with its secret."""
+
+
 class StorageError(GivewayError):
     """The database cannot be opened, read or written."""
 

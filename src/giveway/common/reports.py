@@ -58,6 +58,14 @@ class Once(RunReport):
     command: Change
 
 
+class Permit(RunReport):
+    """Ask for a turn at a rate limit. Answers the seconds to wait, and whether it is booked."""
+
+    project: str
+    limit: str
+    interval: float
+
+
 class WaitSpec(Struct, array_like=True, gc=False):
     name: str
     kind: WaitKind
@@ -109,4 +117,6 @@ class Notes(RunReport):
     activity: str | None = None  # JSON of the step in flight and the progress, if either changed
 
 
-AnyReport = Hello | Offer | Drain | Gone | Record | Once | Await | Wake | HandBack | Finish | Notes
+AnyReport = (
+    Hello | Offer | Drain | Gone | Record | Once | Permit | Await | Wake | HandBack | Finish | Notes
+)

@@ -45,6 +45,7 @@ class Execute(Message):
     task_id: int | None
     attempt: int
     params: str | None
+    jdm: str | None = None
 
 
 class Look(Message):

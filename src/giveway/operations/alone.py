@@ -45,12 +45,11 @@ def post(sql: Sql, start: Start) -> list[int]:
         return [earlier]
     state = State()
     state.now = time.time()
-    origin = runs.Origin("", start.by, None, once, start.detached)
     origins = {}
     for run_id, params in enumerate(start.params, runs.last_id(sql) + 1):
         key = spec.key_for(params)
         run = starts.new_run(state, run_id, spec, key, start.queue, start.priority, start.delay)
-        origins[run] = origin._replace(params=params)
+        origins[run] = runs.Origin.of(start, params)
     runs.save(sql, origins, origins, state.now)
     inbox.add(sql, (run.id for run in origins))
     return [run.id for run in origins]

@@ -1,6 +1,7 @@
 """The options of one start, checked alike for Python, the command line and HTTP."""
 
-from typing import TypedDict
+from collections.abc import Callable, Mapping
+from typing import Any, TypedDict
 
 from giveway.common import checks
 from giveway.common.catalog import FlowSpec
@@ -17,10 +18,18 @@ class StartOptions(TypedDict, total=False):
     detached: bool
     force_removal: bool
     queued_by: str | None
+    jdm: Mapping[str, Any] | None
+    keep_jdm: bool
 
 
-def start_command(spec: FlowSpec, params: list[str], by: Actor, options: StartOptions) -> Start:
-    """`params` are stored JSON, already checked against the flow's hints."""
+def start_command(
+    spec: FlowSpec,
+    params: list[str],
+    by: Actor,
+    options: StartOptions,
+    check_jdm: Callable[[Any], str] | None = None,
+) -> Start:
+    """`params` are stored JSON, already checked. `check_jdm` is the flow's, if it is loaded."""
     command = Start(spec, params, by)
     if not options:
         return command
@@ -36,6 +45,13 @@ def start_command(spec: FlowSpec, params: list[str], by: Actor, options: StartOp
     command.delay = checks.optional_seconds("delay", options.get("delay"))
     command.detached = bool(options.get("detached"))
     command.force_removal = bool(options.get("force_removal"))
+    if (mapping := options.get("jdm")) is not None:
+        if check_jdm is None:
+            raise InvalidInput(f"A mapping needs the code of flow {spec.name!r}, to be checked.")
+        command.jdm = check_jdm(mapping)
+    command.keep_jdm = bool(options.get("keep_jdm"))
+    if command.keep_jdm and mapping is None:
+        raise InvalidInput("keep_jdm needs a mapping to keep: give jdm too.")
     if len(params) != 1 and (once is not None or command.force_removal):
         raise InvalidInput("idempotency_key and force_removal are for one run, not for start_many.")
     return command

@@ -15,6 +15,7 @@ _HANDLERS: dict[type, Callable[[Ledger, Any], Any]] = {
     commands.Declare: settings.declare,
     commands.SetSlots: settings.set_slots,
     commands.SaveProject: settings.save_project,
+    commands.Delivered: settings.move_subscriber,
     commands.StopRun: control.stop_run,
     commands.StopFlow: control.stop_flow,
     commands.HoldFlow: control.hold_flow,

@@ -1,5 +1,6 @@
 """The kernel's state, and the writing of its changes into the open transaction."""
 
+import json
 from collections.abc import Callable
 from functools import partial
 
@@ -12,6 +13,7 @@ from giveway.common.status import Status, WaitKind
 from giveway.common.wire import Downstream, Execute, Forget, Halt, Look
 from giveway.kernel.model import Route, Run, Task, Wait
 from giveway.kernel.state import Effects, Order, WaitEnd
+from giveway.scheduler.timetable import Timetable
 from giveway.store import catalog, events, outcomes, restore, runs, tasks, waits
 from giveway.store.database import Sql
 
@@ -33,7 +35,10 @@ class Ledger:
         self.dispatch = partial(dispatch, self)
         self.state = restore.restore(sql, now)
         self.projects = catalog.projects(sql)
-        self.specs = {name: flow.spec for name, flow in catalog.flows(sql).items()}
+        flows = catalog.flows(sql)
+        self.specs = {name: flow.spec for name, flow in flows.items()}
+        self.kept_mappings = {name: flow.jdm for name, flow in flows.items()}
+        self.timetable = Timetable(sql)
         self.listed_queues = set(catalog.queues(sql))
         self.last_run_id = runs.last_id(sql)
         self.last_task_id = tasks.last_id(sql)
@@ -113,18 +118,32 @@ class Ledger:
 
     def _message(self, order: Order, run: Run, epoch: int) -> Downstream:
         if order is Order.EXECUTE:
-            params = None
-            if epoch == 1:
-                origin = self.origins.get(run)
-                params = origin.params if origin else runs.params_of(self.sql, run.id)
             flow, task_id = run.route.flow, run.task.id if run.task else None
-            queue = run.route.queue.name
-            return Execute(
-                run.id, epoch, flow.project, flow.name, queue, task_id, run.attempt, params
-            )
+            params, jdm = self._first_inputs(run) if epoch == 1 else (None, None)
+            where = (flow.project, flow.name, run.route.queue.name)
+            return Execute(run.id, epoch, *where, task_id, run.attempt, params, jdm)
         if order is Order.HALT:
             return Halt(run.id, epoch)
         return Look(run.id) if order is Order.LOOK else Forget(run.id)
+
+    def _first_inputs(self, run: Run) -> tuple[str, str | None]:
+        """The run begins: lay its mapping over its flow's, and fix the result for every replay."""
+        if (origin := self.origins.get(run)) is not None:
+            params, own, keep = origin.params, origin.jdm, origin.keep_jdm
+        else:
+            params, own, keep = runs.as_started(self.sql, run.id)
+        flow = (run.route.flow.project, run.route.flow.name)
+        jdm = self.kept_mappings.get(flow)
+        if own is not None:
+            merged = json.loads(jdm or "{}") | json.loads(own)
+            entries = {step: entry for step, entry in merged.items() if entry is not None}
+            jdm = json.dumps(entries) if entries else None
+        if keep:
+            self.kept_mappings[flow] = jdm
+            catalog.set_jdm(self.sql, *flow, jdm)
+        if jdm is not None:
+            runs.set_jdm(self.sql, run.id, jdm)
+        return params, jdm
 
     def _outcome(self, end: WaitEnd) -> Outcome:
         wait = end.wait

@@ -69,6 +69,8 @@ class Roster:
     def _join(self, ledger: Ledger, peer: Peer, hello: reports.Hello) -> None:
         self._staged[peer] = hello
         settings.take_in(ledger, hello.catalog)
+        if hello.escorts is None and not hello.draining:
+            ledger.timetable.declare(ledger.sql, hello.catalog, ledger.state.now)
         workforce.join(ledger.state, _worker(hello))
 
 

@@ -14,7 +14,9 @@ from giveway.kernel.model import Ending, Run, Wait
 from giveway.kernel.state import Order
 from giveway.scheduler import handlers, retrying
 from giveway.scheduler.ledger import Ledger
-from giveway.store import logs, runs
+from giveway.store import logs, rates, runs
+
+_BOOKING_AHEAD = 30.0  # seconds; a later turn is not booked, as a restart would waste it
 
 
 def take(ledger: Ledger, report: reports.RunReport) -> Any:
@@ -60,6 +62,20 @@ def _once(ledger: Ledger, run: Run, report: reports.Once) -> Outcome | None:
     outcome = Outcome(0, report.name, CALL, report.digest, status, encoded, 1, now, now)
     ledger.record(run, outcome)
     return outcome
+
+
+def _permit(ledger: Ledger, run: Run, report: reports.Permit) -> tuple[float, bool]:
+    """Calls are evenly spaced, so that no window of any length sees a burst."""
+    now, name = ledger.state.now, (report.project, report.limit)
+    last = rates.last_call(ledger.sql, *name)
+    # A booking cannot lie further ahead than this, unless the clock has been set back.
+    at = now if last is None else max(now, min(last, now + _BOOKING_AHEAD) + report.interval)
+    if last is not None and last > now + _BOOKING_AHEAD:
+        rates.book(ledger.sql, *name, now + _BOOKING_AHEAD)
+    if at > now + _BOOKING_AHEAD:
+        return at - now - _BOOKING_AHEAD / 2, False
+    rates.book(ledger.sql, *name, at)
+    return at - now, True
 
 
 def _await(ledger: Ledger, run: Run, report: reports.Await) -> bool:
@@ -154,6 +170,7 @@ def _failure(error: GivewayError) -> Failure:
 _WHILE_EXECUTING: dict[type, Callable[[Ledger, Run, Any], Any]] = {
     reports.Record: _record,
     reports.Once: _once,
+    reports.Permit: _permit,
     reports.Await: _await,
     reports.Finish: _finish,
     reports.HandBack: _hand_back,

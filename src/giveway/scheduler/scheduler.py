@@ -77,10 +77,10 @@ class Scheduler:
         """When a batch is needed though nobody asks."""
         if self.ledger is None:
             return now + _RETRY_AFTER
-        timer = waits.next_timer(self.ledger.state)
-        if self._roster.has_absent(self.ledger.state):
-            return min(now + _ABSENT_POLL, timer or float("inf"))
-        return timer
+        state = self.ledger.state
+        poll = now + _ABSENT_POLL if self._roster.has_absent(state) else None
+        times = (waits.next_timer(state), self.ledger.timetable.next_due(), poll)
+        return min((at for at in times if at is not None), default=None)
 
     def has_mail(self) -> bool:
         try:
@@ -98,6 +98,7 @@ class Scheduler:
         if inbox.has_runs(sql):
             starting.admit_inbox(ledger)
         waits.fire_timers(state)
+        starting.fire_schedules(ledger)
         passes.settle(state, ledger.dispatch)
         answers, new_receipts = [], {}
         for peer, request in batch:

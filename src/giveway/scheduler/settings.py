@@ -1,11 +1,11 @@
 """Commands on the catalog: what code declares, and slots and projects as people change them."""
 
 from giveway.common.catalog import Catalog
-from giveway.common.commands import Declare, SaveProject, SetSlots
+from giveway.common.commands import Declare, Delivered, SaveProject, SetSlots
 from giveway.common.errors import Refused
 from giveway.kernel import slots, workforce
 from giveway.scheduler.ledger import Ledger
-from giveway.store import catalog
+from giveway.store import catalog, subscribers
 
 
 def declare(ledger: Ledger, command: Declare) -> None:
@@ -34,6 +34,10 @@ def take_in(ledger: Ledger, declared: Catalog) -> None:
             if spec.file in news.broken and name not in loaded:
                 error = state.flow(*name).import_error = news.broken[spec.file]
                 catalog.save_flow(sql, spec, error)
+    if news.subscribers:
+        ledger.flush()
+        for subscriber in news.subscribers:
+            subscribers.save(sql, subscriber, subscribers.Place(ledger.last_event, None))
     for queue in news.queues:
         catalog.declare_queue(sql, queue)
         ledger.listed_queues.add((queue.project, queue.name))
@@ -68,3 +72,15 @@ def save_project(ledger: Ledger, command: SaveProject) -> None:
             if task.run is None and task.last_status is None:
                 ledger.state.stirred[task] = True
     ledger.state.announce("project_changed", project=name)
+
+
+def move_subscriber(ledger: Ledger, command: Delivered) -> int | None:
+    place = subscribers.places(ledger.sql)[command.subscriber]
+    caller = ledger.state.workers.get(place.worker or "")
+    if caller is not None and caller.id != command.worker_id and caller.taking:
+        return None
+    delivered = max(place.delivered, command.up_to)
+    subscribers.save(
+        ledger.sql, command.subscriber, subscribers.Place(delivered, command.worker_id)
+    )
+    return delivered

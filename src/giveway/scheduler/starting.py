@@ -1,7 +1,9 @@
-"""New runs: from a start, from the inbox, and for a task."""
+"""New runs: from a start, a schedule or the inbox, and for a task."""
+
+from contextlib import suppress
 
 from giveway.common.commands import Actor, Start
-from giveway.common.errors import GivewayError, Refused
+from giveway.common.errors import GivewayError, InvalidInput, Refused
 from giveway.common.status import OnBusy, WaitKind
 from giveway.kernel import lifecycle, starts
 from giveway.kernel.model import Run, Task, Wait
@@ -11,7 +13,9 @@ from giveway.store import inbox, runs, tasks
 MAIN_QUEUE = "main"
 
 
-def start(ledger: Ledger, command: Start, caller: Run | None) -> list[int]:
+def start(
+    ledger: Ledger, command: Start, caller: Run | None, schedule: str | None = None
+) -> list[int]:
     spec, state = command.flow, ledger.state
     keys = [spec.key_for(params) for params in command.params]
     once = command.idempotency_key
@@ -34,12 +38,29 @@ def start(ledger: Ledger, command: Start, caller: Run | None) -> list[int]:
         run = starts.new_run(
             state, ledger.next_run_id(), spec, key, command.queue, priority, command.delay
         )
+        run.schedule = schedule
         run.parent = None if command.detached else caller
-        ledger.origins[run] = runs.Origin(params, command.by, parent_id, once, command.detached)
+        ledger.origins[run] = runs.Origin.of(command, params, parent_id)
         ledger.list_queue(run.route)
         starts.start(state, run, spec.on_busy, force_removal=command.force_removal)
         ids.append(run.id)
     return ids
+
+
+def fire_schedules(ledger: Ledger) -> None:
+    """Only for flows that a worker has: an escort, or a command alone, fires none."""
+    state = ledger.state
+    due = ledger.timetable.next_due()
+    if due is None or due > state.now:
+        return
+    staying = [w for w in state.workers.values() if w.taking and w.escorts is None]
+    served = {name for worker in staying for name in worker.flows}
+    for schedule in ledger.timetable.take_due(ledger.sql, state.now, served):
+        name, by = (schedule.project, schedule.flow), Actor(f"schedule {schedule.cron}")
+        if not state.flow(*name).held:
+            # Its key was checked when it was declared; other code may have declared another since.
+            with suppress(InvalidInput):
+                start(ledger, Start(ledger.specs[name], [schedule.params], by), None, schedule.id)
 
 
 def admit_inbox(ledger: Ledger) -> None:

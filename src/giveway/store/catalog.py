@@ -5,6 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from giveway.common.catalog import Catalog, FlowSpec, QueueSpec
+from giveway.store import subscribers
 from giveway.store.database import Sql
 
 
@@ -20,6 +21,7 @@ class StoredFlow(NamedTuple):
     spec: FlowSpec
     held: bool
     import_error: str | None
+    jdm: str | None
 
 
 def projects(sql: Sql) -> dict[str, Project]:
@@ -38,10 +40,10 @@ def save_project(sql: Sql, name: str, slots: int, default_flow: str | None) -> N
 
 def flows(sql: Sql) -> dict[tuple[str, str], StoredFlow]:
     decode = msgspec.json.Decoder(FlowSpec).decode
-    rows = sql.rows("SELECT project, name, id, spec, held, import_error FROM giveway_flows")
+    rows = sql.rows("SELECT project, name, id, spec, held, import_error, jdm FROM giveway_flows")
     return {
-        (project, name): StoredFlow(flow_id, decode(spec), bool(held), error)
-        for project, name, flow_id, spec, held, error in rows
+        (project, name): StoredFlow(flow_id, decode(spec), bool(held), error, jdm)
+        for project, name, flow_id, spec, held, error, jdm in rows
     }
 
 
@@ -57,6 +59,10 @@ def save_flow(sql: Sql, spec: FlowSpec, import_error: str | None = None) -> None
 def set_held(sql: Sql, project: str, flow: str, held: bool) -> None:
     statement = "UPDATE giveway_flows SET held = ? WHERE project = ? AND name = ?"
     sql.run(statement, (int(held), project, flow))
+
+
+def set_jdm(sql: Sql, project: str, flow: str, jdm: str | None) -> None:
+    sql.run("UPDATE giveway_flows SET jdm = ? WHERE project = ? AND name = ?", (jdm, project, flow))
 
 
 def queues(sql: Sql) -> dict[tuple[str, str], int | None]:
@@ -102,4 +108,5 @@ def news_in(sql: Sql, catalog: Catalog) -> Catalog:
         [q for q in catalog.queues if (q.project, q.name, q.slots) not in declared],
         sorted(set(catalog.projects) - projects(sql).keys()),
         catalog.broken,
+        subscribers=sorted(set(catalog.subscribers) - subscribers.places(sql).keys()),
     )

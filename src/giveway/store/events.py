@@ -1,6 +1,6 @@
 """The event log. Only the scheduler numbers events, so a reader can resume with no gap."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -32,4 +32,15 @@ def after(sql: Sql, seq: int, limit: int, run_id: int | None = None) -> list[Row
         f"""SELECT seq, at, run_id, kind, data FROM giveway_events
         WHERE {of_run} seq > ? ORDER BY seq LIMIT ?""",
         (*params, seq, limit),
+    )
+
+
+def of_kinds(sql: Sql, kinds: Sequence[str], project: str, seq: int, limit: int) -> list[Row]:
+    """Each with its run's flow. Events of other projects' runs are left out."""
+    return sql.rows(
+        f"""SELECT e.seq, e.at, e.run_id, e.kind, e.data, r.flow
+        FROM giveway_events e LEFT JOIN giveway_runs r ON r.id = e.run_id
+        WHERE e.seq > ? AND e.kind IN ({", ".join("?" * len(kinds))})
+        AND (e.run_id IS NULL OR r.project = ?) ORDER BY e.seq LIMIT ?""",
+        (seq, *kinds, project, limit),
     )

@@ -32,6 +32,7 @@ class RunRow(NamedTuple):
     terms: str
     standing: str
     activity: str | None
+    jdm_info: str | None
     stop_reason: str | None
     error: str | None
     params: str
@@ -77,6 +78,15 @@ def going_in(sql: Sql, project: str, queue: str, limit: int) -> list[RunRow]:
 def queued_in(sql: Sql, project: str, queue: str, limit: int) -> list[RunRow]:
     rest = f"WHERE {_LIVE_IN_QUEUE} AND began_at IS NULL {_IN_ORDER} LIMIT ?"
     return _runs(sql, rest, (project, queue, limit))
+
+
+def live_of_flow(sql: Sql, project: str, flow: str, skip: int, limit: int) -> list[RunRow]:
+    """Going runs first, then queued ones in their order."""
+    rest = """WHERE id IN (
+            SELECT id FROM giveway_runs WHERE project = ? AND ended_at IS NULL AND flow || '' = ?
+            ORDER BY began_at IS NULL, priority DESC, position LIMIT ? OFFSET ?
+        ) ORDER BY began_at IS NULL, priority DESC, position"""  # `|| ''`: not the history's index
+    return _runs(sql, rest, (project, flow, limit, skip))
 
 
 def ended_in(sql: Sql, project: str, queue: str, since: float, limit: int) -> list[RunRow]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from giveway.common.commands import Actor
+from giveway.common.commands import Actor, Start
 from giveway.common.outcomes import Verdict
 from giveway.common.status import Status
 from giveway.kernel.model import Ending, Run
@@ -23,6 +23,7 @@ class Terms(Struct, omit_defaults=True, gc=False):
     timeout: float | None = None
     schedule: str | None = None
     detached: bool = False
+    keep_jdm: bool = False
 
 
 class Standing(Struct, omit_defaults=True, gc=False):
@@ -49,6 +50,13 @@ class Origin(NamedTuple):
     parent_id: int | None = None
     idempotency_key: str | None = None
     detached: bool = False
+    jdm: str | None = None
+    keep_jdm: bool = False
+
+    @classmethod
+    def of(cls, start: Start, params: str, parent_id: int | None = None) -> "Origin":
+        once = start.idempotency_key
+        return cls(params, start.by, parent_id, once, start.detached, start.jdm, start.keep_jdm)
 
 
 class Stored(NamedTuple):
@@ -71,9 +79,9 @@ _CHANGING = (
 )
 _FIXED = (
     "id, project, flow, queue, created_at, run_key, task_id, parent_id, idempotency_key, "
-    "queued_by_user_id, queued_by_text, terms, params"
+    "queued_by_user_id, queued_by_text, terms, params, jdm_info"
 )
-_INSERT = f"INSERT INTO giveway_runs ({_CHANGING}, {_FIXED}) VALUES ({', '.join('?' * 27)})"
+_INSERT = f"INSERT INTO giveway_runs ({_CHANGING}, {_FIXED}) VALUES ({', '.join('?' * 28)})"
 _UPDATE = f"UPDATE giveway_runs SET ({_CHANGING}) = ({', '.join('?' * 14)}) WHERE id = ?"
 _SELECT = """
     SELECT id, project, flow, queue, run_key, task_id, parent_id, terms, standing, status, priority,
@@ -135,7 +143,13 @@ def _changing(run: Run, now: float) -> tuple[Any, ...]:
 def _fixed(run: Run, origin: Origin, now: float) -> tuple[Any, ...]:
     route = run.route
     terms = Terms(
-        route.version, route.key_slots, run.retries, run.timeout, run.schedule, origin.detached
+        route.version,
+        route.key_slots,
+        run.retries,
+        run.timeout,
+        run.schedule,
+        origin.detached,
+        origin.keep_jdm,
     )
     return (
         run.id,
@@ -151,6 +165,7 @@ def _fixed(run: Run, origin: Origin, now: float) -> tuple[Any, ...]:
         origin.by.text,
         _encode(terms).decode(),
         origin.params,
+        origin.jdm,
     )
 
 
@@ -210,8 +225,21 @@ def last_id(sql: Sql) -> int:
     return int(scalar(sql, "SELECT max(id) FROM giveway_runs") or 0)
 
 
-def params_of(sql: Sql, run_id: int) -> str:
-    return str(scalar(sql, "SELECT params FROM giveway_runs WHERE id = ?", (run_id,)))
+def as_started(sql: Sql, run_id: int) -> tuple[str, str | None, bool]:
+    """Its parameters, the mapping that its start carried, and whether the flow is to keep that."""
+    statement = "SELECT params, jdm_info, terms FROM giveway_runs WHERE id = ?"
+    params, jdm, terms = sql.rows(statement, (run_id,))[0]
+    return params, jdm, jdm is not None and read_terms(terms).keep_jdm
+
+
+def as_begun(sql: Sql, run_id: int) -> tuple[str, str | None]:
+    """Its parameters and its mapping."""
+    params, jdm = sql.rows("SELECT params, jdm FROM giveway_runs WHERE id = ?", (run_id,))[0]
+    return params, jdm
+
+
+def set_jdm(sql: Sql, run_id: int, jdm: str) -> None:
+    sql.run("UPDATE giveway_runs SET jdm = ? WHERE id = ?", (jdm, run_id))
 
 
 def with_idempotency_key(sql: Sql, project: str, flow: str, key: str) -> int | None:

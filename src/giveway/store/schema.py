@@ -40,6 +40,7 @@ CREATE TABLE giveway_flows (
     spec TEXT NOT NULL,
     held INTEGER NOT NULL DEFAULT 0,
     import_error TEXT,
+    jdm TEXT,  -- the mapping that starts have asked to keep
     UNIQUE (project, name)
 );
 
@@ -68,6 +69,8 @@ CREATE TABLE giveway_runs (
     terms TEXT NOT NULL,  -- JSON: what was fixed at the start
     standing TEXT NOT NULL,  -- JSON: the rest of what the kernel needs to restore the run
     activity TEXT,  -- JSON: the step in flight and the progress
+    jdm_info TEXT,  -- the mapping that the start carried
+    jdm TEXT,  -- that, laid over the flow's when the run began
     stop_reason TEXT,
     error TEXT,
     params TEXT NOT NULL,
@@ -149,6 +152,25 @@ CREATE TABLE giveway_relations (
     PRIMARY KEY (task_id, needs_id, kind)
 ) {clustered};
 CREATE INDEX giveway_relations_needs ON giveway_relations (needs_id, task_id);
+
+CREATE TABLE giveway_schedules (
+    id TEXT PRIMARY KEY,
+    project TEXT NOT NULL,
+    flow TEXT NOT NULL,
+    cron TEXT NOT NULL,
+    tz TEXT NOT NULL,
+    params TEXT NOT NULL,
+    next_at DOUBLE PRECISION NOT NULL
+);
+
+CREATE TABLE giveway_subscribers (name TEXT PRIMARY KEY, delivered BIGINT NOT NULL, worker TEXT);
+
+CREATE TABLE giveway_rates (
+    project TEXT NOT NULL,
+    name TEXT NOT NULL,
+    last_call DOUBLE PRECISION NOT NULL,
+    PRIMARY KEY (project, name)
+);
 
 CREATE TABLE giveway_users (
     id {serial},

@@ -19,11 +19,13 @@ from giveway.common.outcomes import CALL, STEP, Outcome, Result
 from giveway.common.status import WaitKind
 from giveway.common.values import digest
 from giveway.workers import failures
-from giveway.workers.code import StepCode
+from giveway.workers.code import Limit, StepCode
 from giveway.workers.execution import Execution, Leaving, next_attempt_in
 from giveway.workers.scope import CURRENT, Interrupt, Scope, Unwind
 
 T = TypeVar("T")
+
+_NAP = 0.1  # seconds between looks at whether a run that waits its turn must leave
 
 # What a step's body came to. An exception is passed as a value, since a coroutine would turn
 # `StopIteration` into something else.
@@ -100,6 +102,8 @@ async def step(port: Port, code: StepCode, args: tuple[Any, ...], kwargs: dict[s
         if (failed := journal.failed_attempts.get(name)) is not None:
             attempt = failed.attempt + 1
             await _back_off(port, failed)
+        if code.limit is not None:
+            await _await_turn(port, code.limit)
         if execution.worker.draining:
             await port.stand_down()
         journal.replays = 0
@@ -152,6 +156,29 @@ async def _back_off(port: Port, failed: Outcome) -> None:
     if seconds:
         name = f"{failed.name}.{failed.attempt}"
         await _wait(port, reports.WaitSpec(name, WaitKind.BACKOFF, seconds=seconds))
+
+
+async def _await_turn(port: Port, limit: Limit) -> None:
+    """The run counts as executing meanwhile: a turn that it had to resume for would be missed."""
+    execution = port.execution
+    holder, is_booked = Scope(execution, f"waiting for rate limit {limit.name!r}", 0), False
+    execution.steps[holder] = None
+    try:
+        while not (is_booked or execution.worker.draining):
+            delay, is_booked = execution.ask(
+                reports.Permit(execution.run_id, execution.epoch, *limit)
+            )
+            turn = time.monotonic() + delay
+            while (left := turn - time.monotonic()) > 0 and not execution.worker.draining:
+                if isinstance(port, Blocking):
+                    time.sleep(min(left, _NAP))
+                else:
+                    import asyncio
+
+                    await asyncio.sleep(min(left, 10 * _NAP))
+                execution.check()
+    finally:
+        del execution.steps[holder]
 
 
 async def _attempt(

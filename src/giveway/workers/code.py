@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from giveway.common.catalog import FlowSpec
 from giveway.common.values import Codec
@@ -36,6 +36,13 @@ class StepCode:
     retries: int = 0
     backoff: float = 1.0
     timeout: float | None = None
+    limit: "Limit | None" = None
+
+
+class Limit(NamedTuple):
+    project: str
+    name: str
+    interval: float  # seconds between two calls
 
 
 def backoff_after(attempt: int, first: float) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import threading
 from collections.abc import Callable
 from enum import Enum
@@ -38,6 +39,7 @@ class Execution:
         self.order = order
         self.run_id, self.epoch = order.run_id, order.epoch
         self.code = code
+        self.mapping: dict[str, Any] = json.loads(order.jdm) if order.jdm else {}
         self.journal = Journal(worker.db, order.run_id)
         self.scope = Scope(self, None, order.attempt)
         self.steps: dict[Scope, None] = {}  # in flight
@@ -181,7 +183,8 @@ class Execution:
     def _recall(self) -> str:
         try:
             with self.worker.db.reading() as sql:
-                params = runs.params_of(sql, self.run_id)
+                params, jdm = runs.as_begun(sql, self.run_id)
+            self.mapping = json.loads(jdm or "{}")
             self.journal.recall()
         except GivewayError:
             self.leaving = Leaving.HAND_BACK  # the database's fault, and not the run's

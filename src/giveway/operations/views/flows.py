@@ -3,8 +3,8 @@
 from giveway.common.errors import unknown
 from giveway.common.status import FlowStatus
 from giveway.operations.views import projects
-from giveway.operations.views.shapes import MAX_PAGE, View, page, place
-from giveway.store import catalog, listings
+from giveway.operations.views.shapes import MAX_PAGE, PAGE, View, moment, page, place, stored_value
+from giveway.store import catalog, listings, schedules
 from giveway.store.catalog import StoredFlow
 from giveway.store.database import Sql
 
@@ -23,12 +23,34 @@ def every(
     flows = [flow for name, flow in sorted(catalog.flows(sql).items()) if wanted in (None, name[0])]
     start = (place(cursor) or [0])[0]
     shown, following = page(flows[start : start + limit + 1], limit, lambda _: start + limit)
-    counts = listings.live_counts(sql, "flow")
-    return {"items": [_view(flow, counts) for flow in shown], "next": following}
+    return {"items": _present(sql, shown), "next": following}
 
 
 def get(sql: Sql, project: str, name: str) -> View:
-    return _view(find(sql, project, name), listings.live_counts(sql, "flow"))
+    return _present(sql, [find(sql, project, name)])[0]
+
+
+def queue_entries(
+    sql: Sql, project: str, name: str, cursor: str | None = None, limit: int = PAGE
+) -> View:
+    """The flow's live runs. One that has begun is `dispatched`."""
+    flow, start = find(sql, project, name), (place(cursor) or [0])[0]
+    found = listings.live_of_flow(sql, flow.spec.project, name, start, limit + 1)
+    rows, following = page(found, limit, lambda _: start + limit)
+    entries = [
+        {
+            "flow_id": flow.id,
+            "flow_execution_id": row.id,
+            "jdm_info": stored_value(row.jdm_info),
+            "dispatched": row.began_at is not None,
+            "queued_by_user_id": row.queued_by_user_id,
+            "queued_by_text": row.queued_by_text,
+            "created_at": moment(row.created_at),
+            "updated_at": moment(row.updated_at),
+        }
+        for row in rows
+    ]
+    return {"items": entries, "next": following}
 
 
 def find(sql: Sql, project: str, name: str) -> StoredFlow:
@@ -38,9 +60,17 @@ def find(sql: Sql, project: str, name: str) -> StoredFlow:
     return known[wanted, name]
 
 
-def _view(flow: StoredFlow, counts: dict[tuple[str, str], tuple[int, int]]) -> View:
+def _present(sql: Sql, flows: list[StoredFlow]) -> list[View]:
+    counts, ticks = listings.live_counts(sql, "flow"), schedules.soonest(sql)
+    names = [(flow.spec.project, flow.spec.name) for flow in flows]
+    return [
+        _view(flow, *counts.get(name, (0, 0)), *ticks.get(name, (0, None)))
+        for name, flow in zip(names, flows, strict=True)
+    ]
+
+
+def _view(flow: StoredFlow, going: int, queued: int, scheduled: int, tick: float | None) -> View:
     spec = flow.spec
-    going, queued = counts.get((spec.project, spec.name), (0, 0))
     return {
         "id": flow.id,
         "project": spec.project,
@@ -55,5 +85,8 @@ def _view(flow: StoredFlow, counts: dict[tuple[str, str], tuple[int, int]]) -> V
         "on_busy": spec.on_busy,
         "version": spec.version,
         "summary": spec.summary,
+        "schedules": scheduled,
+        "next_tick": None if flow.held else moment(tick),
+        "jdm": stored_value(flow.jdm),
         "import_error": flow.import_error,
     }

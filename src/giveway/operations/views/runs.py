@@ -111,6 +111,7 @@ def _view(row: RunRow, behind: int | None) -> View:
         "blockers": [],
         "children": {},
         "params": stored_value(row.params),
+        "jdm_info": stored_value(row.jdm_info),
         "result": stored_value(row.result),
         "error": row.error,
         "stop_reason": row.stop_reason,

@@ -1,0 +1,130 @@
+"""Calling `@app.on` functions: after the commit, in order, at least once.
+
+Each has a thread and a stored place in the event log, so one that fails or hangs holds up no run
+and no other subscriber.
+"""
+
+from __future__ import annotations
+
+import inspect
+import logging
+import threading
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from giveway.api.run import Event, Run
+from giveway.common.commands import Delivered
+from giveway.common.errors import GivewayError
+from giveway.operations.views.shapes import moment, stored_value
+from giveway.store import events, subscribers
+from giveway.workers.code import backoff_after
+
+if TYPE_CHECKING:
+    from giveway.api.app import App
+    from giveway.workers.worker import Worker
+
+log = logging.getLogger("giveway")
+
+_POLL = 0.1  # seconds between looks at the event log
+_PAGE = 100  # events between two writes of the place; a crash may repeat this many
+_LAST_CALLS = 10.0  # seconds that a leaving worker gives its subscribers
+
+
+class Notice(Event, frozen=True):
+    """An event, with the run and the flow that it is about."""
+
+    run: Run[Any] | None = None
+    flow: str | None = None
+
+
+class Subscriber(NamedTuple):
+    name: str
+    kinds: tuple[str, ...]
+    function: Callable[[Notice], object]
+    retries: int
+    backoff: float
+
+
+def attend(worker: Worker, apps: Iterable[App]) -> None:
+    """Call the apps' subscribers from this worker's process, until the worker has left."""
+    for app in apps:
+        for subscriber in app.subscribers.values():
+            attend_one(worker, app, subscriber)
+
+
+def attend_one(worker: Worker, app: App, subscriber: Subscriber) -> None:
+    courier = _Courier(app, subscriber, worker.id)
+    worker.closing.callback(courier.close)
+    courier.start()
+
+
+class _Courier(threading.Thread):
+    def __init__(self, app: App, subscriber: Subscriber, worker_id: str) -> None:
+        super().__init__(name=f"giveway-on-{subscriber.name}", daemon=True)
+        self._app, self._subscriber, self._worker_id = app, subscriber, worker_id
+        self._leaving = threading.Event()
+        self._abandoned = False
+        self._seen = 0  # no event up to here is still owed
+
+    def close(self) -> None:
+        self._leaving.set()
+        self.join(_LAST_CALLS)
+        self._abandoned = True
+
+    def run(self) -> None:
+        is_last_round = False
+        while not is_last_round:
+            is_last_round = self._leaving.wait(_POLL)
+            try:
+                while not self._abandoned and self._deliver_a_page():
+                    pass
+            except GivewayError as error:
+                log.warning("Subscriber %s must wait: %s", self._subscriber.name, error)
+                self._leaving.wait(5)
+
+    def _deliver_a_page(self) -> bool:
+        name, client = self._subscriber.name, self._app.client
+        with client.reading() as sql:
+            if (last := events.last_seq(sql)) <= self._seen:
+                return False
+            self._seen = max(self._seen, subscribers.places(sql)[name].delivered)
+            rows = events.of_kinds(
+                sql, self._subscriber.kinds, self._app.project, self._seen, _PAGE
+            )
+        if not rows:
+            self._seen = last
+            return False
+        delivered = client.send(Delivered(name, self._worker_id, self._seen))
+        if delivered is None:
+            return False  # another worker calls it
+        try:
+            for row in rows:
+                if self._abandoned or (row[0] > delivered and not self._call(self._notice(*row))):
+                    return False
+                self._seen = row[0]
+        finally:
+            client.send(Delivered(name, self._worker_id, self._seen))
+        return True
+
+    def _notice(
+        self, seq: int, at: float, run_id: int | None, kind: str, data: str, flow: str | None
+    ) -> Notice:
+        run = None if run_id is None else self._app.run(run_id)
+        return Notice(seq, moment(at) or "", run_id, kind, stored_value(data), run, flow)
+
+    def _call(self, notice: Notice) -> bool:
+        """False if the event is left for the next worker."""
+        name, _, function, retries, backoff = self._subscriber
+        for attempt in range(1, retries + 2):
+            try:
+                if inspect.iscoroutine(called := function(notice)):
+                    import asyncio
+
+                    asyncio.run(called)
+                return True
+            except (Exception, SystemExit):
+                next_step = "Trying again." if attempt <= retries else "Going on to the next."
+                log.exception("Subscriber %s failed on event %d. %s", name, notice.seq, next_step)
+            if attempt <= retries and self._leaving.wait(backoff_after(attempt, backoff)):
+                return False
+        return True

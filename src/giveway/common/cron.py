@@ -1,0 +1,69 @@
+"""Cron lines in time zones."""
+
+from datetime import datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from giveway.common.errors import InvalidInput, unknown
+
+if TYPE_CHECKING:
+    from zoneinfo import ZoneInfo
+
+_SHORTHANDS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+_MAX_LENGTH = 500
+_SOME_TIME = 1_700_000_000.0
+
+
+@lru_cache(maxsize=1024)
+def checked_line(line: str) -> str:
+    from cronsim import CronSimError
+
+    plain = " ".join(line.split())
+    plain = _SHORTHANDS.get(plain.lower(), plain)
+    try:
+        if len(plain) > _MAX_LENGTH or not plain.isascii():
+            raise CronSimError("Too long, or not ASCII")
+        if next_tick(plain, "UTC", _SOME_TIME) is None:
+            raise CronSimError("No such time ever comes")
+    except CronSimError as error:
+        raise InvalidInput(
+            f"cron {line[:80]!r}: {error}. Expected five fields (minute, hour, day of month, "
+            "month, day of week), such as '*/15 * * * *'."
+        ) from None
+    return plain
+
+
+@lru_cache(maxsize=1024)
+def checked_zone(name: str) -> str:
+    from zoneinfo import available_timezones
+
+    try:
+        return _zone(name).key
+    except (KeyError, ValueError, OSError):
+        known = {zone.casefold(): zone for zone in available_timezones()}
+    if name.casefold() not in known:
+        raise InvalidInput(f"tz: {unknown('time zone', name[:80], known.values())}")
+    return known[name.casefold()]
+
+
+def next_tick(line: str, zone: str, after: float) -> float | None:
+    """A daily time that the clocks skip comes right after the gap; one they repeat comes once."""
+    from cronsim import CronSim
+
+    # In the repeated hour, the first answers may lie in its first pass, and so in the past.
+    ticks = (tick.timestamp() for tick in CronSim(line, datetime.fromtimestamp(after, _zone(zone))))
+    return next((tick for tick in ticks if tick > after), None)
+
+
+def _zone(name: str) -> "ZoneInfo":
+    from zoneinfo import ZoneInfo
+
+    return ZoneInfo(name)

@@ -1,0 +1,19 @@
+"""The kinds of event."""
+
+OF_RUNS = (
+    "queued",
+    "dequeued",
+    "blocked",
+    "needs_you",
+    "answered",
+    "resumed",
+    "bumped",
+    "attempt_failed",
+    "worker_lost",
+    "stopping",
+    "run_ended",
+)
+OF_TASKS = ("task_created", "task_changed", "task_done", "relation_added", "relation_removed")
+OF_SETTINGS = ("flow_paused", "flow_resumed", "slots_changed", "project_changed")
+
+KINDS = OF_RUNS + OF_TASKS + OF_SETTINGS
