@@ -45,6 +45,11 @@ def guard(name: str, value: str) -> None:
                 listener(name, value)
 
 
+def guarded() -> dict[str, str]:
+    """Each value's name."""
+    return _names.copy()
+
+
 def name_of(value: str) -> str | None:
     return _names.get(value)
 
@@ -78,6 +83,10 @@ class Masker:
     def __init__(self) -> None:
         self._held = ""
         self._shown = 0  # how much of that `flush` has given out
+
+    @property
+    def holds_text(self) -> bool:
+        return bool(self._held)
 
     def feed(self, text: str) -> str:
         if not _spellings:

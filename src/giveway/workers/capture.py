@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
-from giveway.workers.scope import CURRENT
+from giveway.common import secrets
+from giveway.workers.scope import CURRENT, Scope
 
 _FORMATTER = logging.Formatter()
 
@@ -16,6 +17,8 @@ class _Tee:
     def __init__(self, stream: TextIO, source: str) -> None:
         self.stream = stream
         self._source = source
+        self._masker = secrets.Masker()
+        self._lock = threading.RLock()
 
     def write(self, text: str) -> int:
         scope = CURRENT.get()
@@ -27,7 +30,19 @@ class _Tee:
         # A log record was noted when it was made; this is only its handler's copy.
         if sys._getframe(1).f_globals.get("__name__") != "logging":
             execution.note(scope.step, self._source, text)
-        return self.stream.write(text) if execution.worker.echo else len(text)
+        if execution.worker.echo:
+            self.echo(text)
+        return len(text)
+
+    def echo(self, text: str) -> None:
+        with self._lock:
+            masked = self._masker.feed(text)
+        self.stream.write(masked)
+
+    def unhook(self) -> TextIO:
+        if rest := self._masker.flush():
+            self.stream.write(rest)
+        return self.stream
 
     def writelines(self, lines: list[str]) -> None:
         for line in lines:
@@ -37,6 +52,14 @@ class _Tee:
         return getattr(self.stream, name)
 
 
+def relay(scope: Scope, source: str, text: str) -> None:
+    """Treat what a step printed in another process as if it had printed it here."""
+    scope.execution.note(scope.step, source, text)
+    tee = sys.stdout if source == "stdout" else sys.stderr
+    if scope.execution.worker.echo and isinstance(tee, _Tee):
+        tee.echo(text)
+
+
 def _note_record(record: logging.LogRecord) -> None:
     scope = CURRENT.get()
     if scope is not None and not (scope.step is None and scope.execution.is_replaying()):
@@ -44,7 +67,16 @@ def _note_record(record: logging.LogRecord) -> None:
             text = _FORMATTER.format(record)
         except Exception:
             text = f"{record.msg!r} % {record.args!r}"
+        if secrets.found_in(text):
+            _mask_record(record)
         scope.execution.note(scope.step, record.levelname.lower(), text + "\n")
+
+
+def _mask_record(record: logging.LogRecord) -> None:
+    """For the application's own handlers, which may write to a file or the network."""
+    record.msg, record.args = secrets.mask(getattr(record, "message", "")), ()
+    if record.exc_text:
+        record.exc_text, record.exc_info = secrets.mask(record.exc_text), None
 
 
 _lock = threading.Lock()
@@ -69,7 +101,7 @@ def capturing() -> Iterator[None]:
             _workers -= 1
             for name in ("stdout", "stderr"):
                 if not _workers and isinstance(tee := getattr(sys, name), _Tee):
-                    setattr(sys, name, tee.stream)
+                    setattr(sys, name, tee.unhook())
 
 
 def _hook_records() -> None:

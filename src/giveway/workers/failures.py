@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from giveway.common import secrets
 from giveway.common.checks import storable
 from giveway.common.errors import GivewayError, RunFailed, RunStopped, StepFailed
 from giveway.common.outcomes import Failure
@@ -14,6 +15,7 @@ from giveway.common.outcomes import Failure
 _OURS = str(Path(__file__).parents[1]) + "/"
 _MAX_TEXT = 20_000  # characters of a message, and of a traceback
 _MAX_DATA = 100_000  # bytes of one argument or attribute
+_MAX_MASKED = 100  # items of a list or dict that is gone through for secrets
 
 
 def describe(error: BaseException) -> str:
@@ -29,20 +31,21 @@ def headline(error: BaseException) -> str:
 
 
 def freeze(error: BaseException, retry_after: float | None) -> str:
-    args = list(error.args)
+    args = _masked(list(error.args))
+    attributes = {k: _masked(v) for k, v in vars(error).items() if not k.startswith("__")}
     failure = Failure(
         type(error).__module__,
         type(error).__qualname__,
         _message(error),
         args if _is_plain(args) else None,
-        {k: v for k, v in vars(error).items() if not k.startswith("__") and _is_plain(v)},
+        {name: value for name, value in attributes.items() if _is_plain(value)},
         _traceback(error),
         retry_after,
     )
     return msgspec.json.encode(failure).decode()
 
 
-def thaw(stored: str) -> BaseException:
+def thaw(stored: str, heading: str = "Replayed. When it was first raised:") -> BaseException:
     """An exception of the same class, so that the flow takes the same `except` branch.
 
     The class is looked for among loaded modules only: stored data never causes an import.
@@ -62,7 +65,7 @@ def thaw(stored: str) -> BaseException:
     except Exception:
         error = _nearest_kin(kind, failure)
     if failure.traceback:
-        error.add_note(f"Replayed. When it was first raised:\n{failure.traceback}")
+        error.add_note(f"{heading}\n{failure.traceback}")
     return error
 
 
@@ -90,10 +93,23 @@ def _nearest_kin(kind: type[BaseException] | None, failure: Failure) -> BaseExce
     return StepFailed(message)
 
 
+def _masked(value: Any, depth: int = 2) -> Any:
+    """Where a secret is left, in a key or deeper down, `_is_plain` drops the whole value."""
+    if type(value) is str:
+        return secrets.mask(value)
+    if depth and type(value) is list and len(value) <= _MAX_MASKED:
+        return [_masked(item, depth - 1) for item in value]
+    if depth and type(value) is dict and len(value) <= _MAX_MASKED:
+        return {key: _masked(item, depth - 1) for key, item in value.items()}
+    return value
+
+
 def _is_plain(value: object) -> bool:
     try:
         encoded = msgspec.json.encode(value)
-        return len(encoded) <= _MAX_DATA and bool(msgspec.json.decode(encoded) == value)
+        if len(encoded) > _MAX_DATA or secrets.found_in(encoded.decode()):
+            return False
+        return bool(msgspec.json.decode(encoded) == value)
     except Exception:
         return False
 
@@ -111,12 +127,13 @@ def _traceback(error: BaseException) -> str:
     for link in links:
         link.stack[:] = [frame for frame in link.stack if not frame.filename.startswith(_OURS)]
         links += filter(None, [link.__cause__, link.__context__, *(link.exceptions or ())])
-    if not any(link.stack for link in links):
+    if not any(link.stack for link in links) and not hasattr(error, "__notes__"):
         return ""
     return _clip("".join(top.format()).rstrip())
 
 
 def _clip(text: str) -> str:
+    text = secrets.mask(text)  # first, or the cut might leave half a secret
     if len(text) > _MAX_TEXT:
         half = _MAX_TEXT // 2
         text = f"{text[:half]}\n[... {len(text) - _MAX_TEXT} characters cut ...]\n{text[-half:]}"

@@ -3,14 +3,17 @@
 import itertools
 import threading
 import time
+from collections import defaultdict
 
 import msgspec
 
+from giveway.common import secrets
 from giveway.common.checks import storable
 from giveway.common.reports import LogLine
 
 MAX_LINE = 2**20  # characters; a longer line is split
 MAX_OUTPUT = 16 * 2**20  # characters of one execution; the rest is cut
+_KEPT_MASKERS = 256  # flushed ones, in case their steps go on to write the rest of a secret
 _LINE_COST = 32  # so that empty lines count too
 
 _numbers = itertools.count(1)
@@ -21,6 +24,7 @@ class Notebook:
         self._lock = threading.RLock()  # a signal handler or a finaliser may print mid-write
         self._lines: list[LogLine] = []
         self._unfinished: dict[tuple[str | None, str], str] = {}
+        self._maskers: dict[tuple[str | None, str], secrets.Masker] = defaultdict(secrets.Masker)
         self._room = MAX_OUTPUT
         self._sent_activity: tuple[object, ...] = (None, None)
         self.progress: tuple[float, float | None] | None = None
@@ -29,19 +33,18 @@ class Notebook:
         with self._lock:
             if self._room < 0:
                 return
-            text = self._unfinished.pop((step, source), "") + text[: self._room + 1]
-            *lines, rest = text.split("\n")
-            if len(rest) >= MAX_LINE:
-                lines.append(rest)
-            elif rest:
-                self._unfinished[step, source] = rest
-            for line in lines:
-                for start in range(0, len(line) or 1, MAX_LINE):
-                    self._add(step, source, line[start : start + MAX_LINE].removesuffix("\r"))
+            masker = self._maskers[step, source]
+            self._split(step, source, masker.feed(text))
+            if not masker.holds_text:
+                del self._maskers[step, source]
 
     def take(self, step: str | None, *, final: bool) -> tuple[list[LogLine], str | None]:
         """New lines, and the activity if it has changed. `final` takes unfinished lines too."""
         with self._lock:
+            for stream, masker in list(self._maskers.items()) if final else ():
+                self._split(*stream, masker.flush())
+            while len(self._maskers) > _KEPT_MASKERS and final:
+                del self._maskers[next(iter(self._maskers))]
             while final and self._unfinished:
                 (its_step, source), rest = self._unfinished.popitem()
                 self._add(its_step, source, rest)
@@ -51,6 +54,17 @@ class Notebook:
             self._sent_activity = (step, self.progress)
             done, total = self.progress or (None, None)
             return lines, msgspec.json.encode({"step": step, "done": done, "total": total}).decode()
+
+    def _split(self, step: str | None, source: str, text: str) -> None:
+        text = self._unfinished.pop((step, source), "") + text[: max(self._room + 1, 0)]
+        *lines, rest = text.split("\n")
+        if len(rest) >= MAX_LINE:
+            lines.append(rest)
+        elif rest:
+            self._unfinished[step, source] = rest
+        for line in lines:
+            for start in range(0, len(line) or 1, MAX_LINE):
+                self._add(step, source, line[start : start + MAX_LINE].removesuffix("\r"))
 
     def _add(self, step: str | None, source: str, text: str) -> None:
         if self._room < 0:

@@ -3,6 +3,7 @@
 import codecs
 import os
 import select
+import signal
 import subprocess
 import threading
 import time
@@ -10,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from giveway.workers.guardian import MARKS, Guardian
+from giveway.common.guardian import MARKS, Guardian
 from giveway.workers.scope import Interrupt, Scope
 
 TICK = 0.05  # seconds between looks at whether a program should end
@@ -88,7 +89,7 @@ class Program:
                 break
 
     def end(self, grace: float, *, detached_too: bool = True) -> None:
-        from giveway.workers import trees  # psutil is slow to import, and most programs just exit
+        from giveway.common import trees  # psutil is slow to import, and most programs just exit
 
         # Reading goes on, or a program that prints as it cleans up would block.
         trees.end([self.process.pid], [self._mark] if detached_too else [], grace, self.read)
@@ -103,8 +104,6 @@ class Program:
 
 
 def fate(status: int) -> str:
-    import signal
-
     return (
         f"exit status {status}"
         if status >= 0

@@ -43,7 +43,7 @@ class Command:
         return f"`{short}{'' if short == text.strip() else ' ...'}`"
 
     def _fingerprint(self) -> object:
-        """A replay still fits after a secret was rotated, or under a worker with other variables."""
+        """A replay still fits with a rotated secret, or a worker that has other variables."""
         own = {name: value for name, value in self.env.items() if os.environ.get(name) != value}
         return self.line, {name: secrets.name_of(v) or v for name, v in own.items()}, self.cwd
 

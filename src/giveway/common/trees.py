@@ -14,9 +14,10 @@ from contextlib import suppress
 
 import psutil
 
-from giveway.workers.guardian import MARKS
+from giveway.common.guardian import MARKS
 
 _POLL = 0.005  # seconds
+_DYING = 5.0  # a killed process that takes longer is stuck in the kernel, and runs no more code
 
 Members = set[psutil.Process]  # compared by id and start time, so a reused id is not mistaken
 
@@ -32,15 +33,19 @@ def end(
     members = _find(sessions, marks, set())
     if grace:
         _signal(members, signal.SIGTERM, spared)
-        deadline = time.monotonic() + grace
-        while time.monotonic() < deadline and any(map(_lives, members - spared)):
-            rest(_POLL)
-        members = _find(sessions, marks, members)
+        members = _find(sessions, marks, _await_end(members - spared, grace, rest))
     while members - spared:
         _signal(members, signal.SIGKILL, spared)
-        while any(map(_lives, members - spared)):
-            rest(_POLL)
+        spared |= _await_end(members - spared, _DYING, rest)
         members = _find(sessions, marks, members)  # any that were started in the meantime
+
+
+def _await_end(members: Members, seconds: float, rest: Callable[[float], object]) -> Members:
+    """Answers those that still live."""
+    deadline = time.monotonic() + seconds
+    while (members := set(filter(_lives, members))) and time.monotonic() < deadline:
+        rest(_POLL)
+    return members
 
 
 def _find(sessions: Collection[int], marks: Collection[str], known: Members) -> Members:

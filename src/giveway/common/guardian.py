@@ -87,7 +87,7 @@ def sweep(path: Path) -> None:
     if rows := [row for row in rows if len(row) == 3]:
         import psutil
 
-        from giveway.workers import trees
+        from giveway.common import trees
 
         sessions = []
         for _, pid, listed_at in rows:
