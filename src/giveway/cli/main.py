@@ -1,27 +1,66 @@
 """The `giveway` program. Commands import what they need when they run, so that it starts fast."""
 
 import importlib
+import io
 import pkgutil
+import re
 import sys
+from typing import Any
 
 import typer
 
-from giveway.cli import commands
+from giveway.cli import commands, output
 from giveway.common.errors import GivewayError, InvalidInput
+
+# The help lists these modules' commands first, in the order in which a newcomer needs them.
+_FIRST = ["demo", "start", "worker", "serve", "look", "control", "task", "project"]
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    program = typer.main.get_command(_program())
+    if any(re.match(r"-\.?\d", word) for word in sys.argv[1:]):
+        _take_negative_numbers(program)
+    try:
+        program.main(prog_name="giveway")
+    except GivewayError as error:
+        output.remark(str(error))
+        sys.exit(2 if isinstance(error, InvalidInput) else 1)
+
+
+def _program() -> typer.Typer:
     program = typer.Typer(
         name="giveway",
         help="Durable flows in queues that lend their slots.",
         no_args_is_help=True,
-        pretty_exceptions_enable=False,
         rich_markup_mode=None,
+        callback=_options,
     )
-    for module in pkgutil.iter_modules(commands.__path__):
-        program.add_typer(importlib.import_module(f"{commands.__name__}.{module.name}").commands)
-    try:
-        program(prog_name="giveway")
-    except GivewayError as error:
-        print(error, file=sys.stderr)
-        sys.exit(2 if isinstance(error, InvalidInput) else 1)
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in sorted(names, key=lambda name: [*_FIRST, name].index(name)):
+        program.add_typer(importlib.import_module(f"{commands.__name__}.{name}").commands)
+    return program
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        output.write(f"giveway {version('giveway')}")
+        raise typer.Exit
+
+
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, is_eager=True, help="Print the version."
+    ),
+) -> None:
+    pass
+
+
+def _take_negative_numbers(command: Any) -> None:
+    """Otherwise the -5 of `answer 7 -5` would be refused as an option that does not exist."""
+    command.ignore_unknown_options = True
+    for below in getattr(command, "commands", {}).values():
+        _take_negative_numbers(below)

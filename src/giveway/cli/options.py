@@ -1,9 +1,68 @@
 """Options that many commands take."""
 
-from typing import Annotated
+import json
+from typing import Annotated, Any
 
 import typer
 
+from giveway.common.errors import InvalidInput
+
+
+def id_of(text: str) -> int:
+    """Small enough for any database to be asked about."""
+    if not (text.isascii() and text.isdigit() and len(text) < 19 and int(text)):
+        raise typer.BadParameter(
+            f"an id is a whole number from 1 up, of at most 18 digits, not {text[:40]!r}."
+        )
+    return int(text)
+
+
+def name_of(text: str) -> str:
+    from giveway.common import checks
+
+    try:
+        return checks.name("it", text)
+    except InvalidInput as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def assignments(words: list[str] | None) -> dict[str, str]:
+    """Everything after the first `=` is the value, exactly as it came."""
+    values: dict[str, str] = {}
+    for word in words or ():
+        name, equals, value = word.partition("=")
+        if not (name and equals):
+            raise InvalidInput(f"A parameter is written name=value, not {word[:80]!r}.")
+        if name in values:
+            raise InvalidInput(f"The parameter {name!r} is given twice.")
+        values[name] = value
+    return values
+
+
+def json_or_text(text: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def id_option(help: str, *names: str) -> Any:
+    return typer.Option(*names, parser=id_of, metavar="ID", help=help)
+
+
+def name_option(help: str, *names: str) -> Any:
+    return typer.Option(*names, parser=name_of, metavar="NAME", help=help)
+
+
+Id = Annotated[int, typer.Argument(parser=id_of, metavar="ID")]
+Ids = Annotated[list[int], typer.Argument(parser=id_of, metavar="ID")]
+FlowName = Annotated[str, typer.Argument(parser=name_of, metavar="FLOW")]
+Params = Annotated[
+    list[str] | None, typer.Argument(metavar="name=value", help="The flow's parameters.")
+]
+Project = Annotated[str | None, name_option("The project, where several could be meant.")]
+Limit = Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="How many to list.")]
+Cursor = Annotated[str | None, typer.Option(metavar="NEXT", help="Go on after an earlier page.")]
 Flows = Annotated[
     str | None,
     typer.Option(

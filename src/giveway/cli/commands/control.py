@@ -1,0 +1,201 @@
+"""Commands that steer runs, flows and queues."""
+
+from typing import Annotated, Any
+
+import typer
+
+from giveway.cli import output, phrases
+from giveway.cli.options import (
+    Db,
+    FlowName,
+    Flows,
+    Id,
+    Ids,
+    Json,
+    Project,
+    id_option,
+    json_or_text,
+    name_of,
+    name_option,
+)
+from giveway.cli.place import Place, asker, only_project
+from giveway.common.errors import GivewayError, InvalidInput
+
+commands = typer.Typer()
+
+_YES_NO = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
+
+
+@commands.command()
+def stop(
+    flow: Annotated[str | None, typer.Argument(parser=name_of, metavar="FLOW")] = None,
+    run: Annotated[int | None, id_option("Stop this run and its attached children.")] = None,
+    project: Project = None,
+    as_json: Json = False,
+    flows: Flows = None,
+    db: Db = None,
+) -> None:
+    """Stop a flow's going and queued runs, or one run."""
+    from giveway.common.commands import StopFlow, StopRun
+    from giveway.operations.views import flows as flow_views
+    from giveway.operations.views import runs
+
+    place = Place(flows, db)
+    if run is not None and flow is None:
+        was_live = place.send(StopRun(run, asker()))
+        view = place.read(runs.get, run)
+        output.present(view, as_json, phrases.run_is(view) + ("." if was_live else " already."))
+    elif flow is not None and run is None:
+        try:
+            project = place.project_of_flow(flow, project)
+        except GivewayError as error:
+            if flow.isdigit():
+                raise type(error)(f"{error} To stop a run: giveway stop --run {flow}") from None
+            raise
+        going, queued = place.send(StopFlow(project, flow, asker()))
+        words = f"Stopped flow {flow}: {len(going):,} going, {len(queued):,} queued."
+        output.present(place.read(flow_views.get, project, flow), as_json, words)
+    else:
+        raise InvalidInput("Name either a flow or a run: `stop FLOW`, or `stop --run ID`.")
+
+
+@commands.command()
+def retry(
+    run_ids: Ids,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Keep no step and no child.")] = False,
+    from_step: Annotated[str | None, name_option("Run this step and later ones again.")] = None,
+    as_json: Json = False,
+    flows: Flows = None,
+    db: Db = None,
+) -> None:
+    """Queue ended runs again, keeping what is done."""
+    from giveway.common.commands import RetryRun
+
+    if fresh and from_step:
+        raise InvalidInput("Give either --fresh or --from-step.")
+    place = Place(flows, db)
+
+    def one(run_id: int) -> Any:
+        from giveway.operations.views import runs
+
+        place.send(RetryRun(run_id, fresh, from_step, asker()))
+        return place.read(runs.get, run_id)
+
+    place.each(run_ids, one, as_json, lambda run: f"{phrases.run_is(run)}.", needs_worker=True)
+
+
+@commands.command()
+def answer(
+    run_id: Id,
+    value: Annotated[str, typer.Argument(metavar="VALUE")],
+    question: Annotated[str | None, name_option("Only if this question is the open one.")] = None,
+    as_json: Json = False,
+    flows: Flows = None,
+    db: Db = None,
+) -> None:
+    """Answer a run's question: yes, no, text or JSON."""
+    from giveway.operations import answering
+    from giveway.operations.views import runs
+
+    place = Place(flows, db)
+    asked = place.read(answering.open_question, run_id, question)
+    refusals = []
+    for reading in _readings(value):
+        try:
+            command = answering.checked_answer(run_id, asked, reading, asker())
+            break
+        except InvalidInput as error:
+            refusals.append(error)
+    else:
+        raise refusals[-1]
+    place.send(command)
+    view = place.read(runs.get, run_id)
+    output.present(view, as_json, f"Answered {asked['question']!r} with {phrases.value(reading)}.")
+    place.mention_missing_worker(run_id)
+
+
+@commands.command()
+def bump(run_id: Id, as_json: Json = False, flows: Flows = None, db: Db = None) -> None:
+    """Move a queued run to the front of its queue."""
+    from giveway.common.commands import Bump
+    from giveway.operations.views import runs
+
+    place = Place(flows, db)
+    place.send(Bump(run_id))
+    view = place.read(runs.get, run_id)
+    output.present(view, as_json, f"Run {run_id} is at the front of queue {view['queue']}.")
+
+
+@commands.command()
+def pause(
+    flow: FlowName,
+    project: Project = None,
+    as_json: Json = False,
+    flows: Flows = None,
+    db: Db = None,
+) -> None:
+    """Hold back a flow's schedule and queued runs."""
+    view = _hold(Place(flows, db, create=True), flow, project, held=True)
+    output.present(view, as_json, f"Paused flow {flow}. Runs that have begun go on.")
+
+
+@commands.command()
+def resume(
+    flow: FlowName,
+    project: Project = None,
+    as_json: Json = False,
+    flows: Flows = None,
+    db: Db = None,
+) -> None:
+    """Let a paused flow go again."""
+    view = _hold(Place(flows, db), flow, project, held=False)
+    output.present(view, as_json, f"Resumed flow {flow}.")
+
+
+@commands.command()
+def slots(
+    queue: Annotated[str, typer.Argument(parser=name_of, metavar="QUEUE")],
+    count: Annotated[str, typer.Argument(metavar="N")],
+    project: Project = None,
+    as_json: Json = False,
+    flows: Flows = None,
+    db: Db = None,
+) -> None:
+    """Change a queue's slots now.
+
+    Lowering them stops nobody. With `default` for N, the queue follows its project.
+    """
+    from giveway.common import checks
+    from giveway.common.commands import SetSlots
+    from giveway.common.errors import unknown
+    from giveway.operations.views import queues
+    from giveway.store import catalog
+
+    number = None if count == "default" else checks.whole("slots", json_or_text(count))
+    place = Place(flows, db, create=True)
+    place.declare_if_loaded()
+    known = place.read(catalog.queues)
+    having = [its for its, name in known if name == queue]
+    project = (
+        place.project(project) or only_project("Queue", queue, having) or place.usual_project()
+    )
+    place.send(SetSlots(project, queue, number))
+    if (project, queue) not in known:
+        others = (name for its, name in known if its == project)
+        output.remark(f"{unknown('earlier queue', queue, others)} It has been made.")
+    view = place.read(queues.get, project, queue)
+    output.present(view, as_json, f"Queue {queue} has {phrases.counted(view['slots'], 'slot')}.")
+
+
+def _hold(place: Place, flow: str, project: str | None, *, held: bool) -> Any:
+    from giveway.common.commands import HoldFlow
+    from giveway.operations.views import flows
+
+    project = place.project_of_flow(flow, project)
+    place.send(HoldFlow(project, flow, held))
+    return place.read(flows.get, project, flow)
+
+
+def _readings(text: str) -> list[object]:
+    """Text stays text wherever the question allows it."""
+    return [text, _YES_NO.get(text.casefold(), json_or_text(text))]

@@ -1,0 +1,87 @@
+"""`giveway project`."""
+
+from typing import Annotated
+
+import typer
+
+from giveway.cli import layouts, output
+from giveway.cli.options import Db, Flows, Json, name_of
+from giveway.cli.place import Place
+from giveway.common.errors import InvalidInput
+
+commands = typer.Typer()
+group = typer.Typer(help="List projects, and set their defaults.", no_args_is_help=True)
+commands.add_typer(group, name="project")
+
+Name = Annotated[str, typer.Argument(parser=name_of, metavar="NAME")]
+Slots = Annotated[
+    int | None, typer.Option(metavar="N", help="For queues that have no number of their own.")
+]
+DefaultFlow = Annotated[
+    str | None, typer.Option(metavar="FLOW", help="For tasks that name no flow; '' for none.")
+]
+
+
+@group.command("list")
+def list_projects(as_json: Json = False, flows: Flows = None, db: Db = None) -> None:
+    """List the projects."""
+    from giveway.operations.views import projects
+
+    page = Place(flows, db).read(projects.every)
+    output.present_page(page, as_json, layouts.projects, "There are no projects.")
+
+
+@group.command()
+def add(
+    name: Name,
+    slots: Slots = None,
+    default_flow: DefaultFlow = None,
+    as_json: Json = False,
+    flows: Flows = None,
+    db: Db = None,
+) -> None:
+    """Add a project."""
+    _check(slots, default_flow)
+    _save(Place(flows, db, create=True), name, slots, default_flow, as_json, must_be_new=True)
+
+
+@group.command("set")
+def change(
+    name: Name,
+    slots: Slots = None,
+    default_flow: DefaultFlow = None,
+    as_json: Json = False,
+    flows: Flows = None,
+    db: Db = None,
+) -> None:
+    """Change a project's default slots or flow."""
+    from giveway.operations.views import projects
+
+    if slots is None and default_flow is None:
+        raise InvalidInput("Say what to change: --slots, --default-flow or both.")
+    _check(slots, default_flow)
+    place = Place(flows, db, create=True)
+    place.declare_if_loaded()
+    if default_flow:
+        name = place.project_of_flow(default_flow, name)
+    name = place.read(projects.find, name).name
+    _save(place, name, slots, default_flow, as_json, must_be_new=False)
+
+
+def _check(slots: int | None, default_flow: str | None) -> None:
+    from giveway.common import checks
+
+    if slots is not None:
+        checks.whole("--slots", slots)
+    if default_flow:
+        checks.name("--default-flow", default_flow)
+
+
+def _save(
+    place: Place, name: str, slots: int | None, flow: str | None, as_json: bool, must_be_new: bool
+) -> None:
+    from giveway.common.commands import SaveProject
+    from giveway.operations.views import projects
+
+    place.send(SaveProject(name, slots, flow, must_be_new))
+    output.present(place.read(projects.get, name), as_json, lambda view: layouts.projects([view]))

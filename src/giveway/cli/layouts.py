@@ -1,0 +1,207 @@
+"""Views as text: a table for a list, and labelled lines for one thing."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from giveway.cli import phrases
+from giveway.cli.output import fields, one_line, table, uncoloured
+
+View = dict[str, Any]
+
+
+def runs(items: Sequence[View]) -> str:
+    return table(
+        {
+            "id": run["id"],
+            "project": project,
+            "flow": run["flow"],
+            "status": run["status"],
+            "queue": run["queue"],
+            "created": phrases.local_time(run["created_at"]),
+            "took": phrases.took(run["began_at"], run["ended_at"]),
+            "params": phrases.params(run["params"], 30),
+            "note": phrases.standing(run),
+        }
+        for run, project in _with_projects(items)
+    )
+
+
+def run(view: View, steps: View) -> str:
+    question = view["question"] or {}
+    text = fields(
+        [
+            ("Run", view["id"]),
+            ("Flow", view["flow"]),
+            ("Project", view["project"]),
+            ("Status", view["status"]),
+            ("Now", None if view["ended_at"] else phrases.standing({**view, "question": None})),
+            ("Question", question.get("question")),
+            ("Details", question.get("details")),
+            ("Refused", question.get("refusal")),
+            ("Answer with", f"giveway answer {view['id']} VALUE" if question else None),
+            ("Queue", view["queue"]),
+            ("Key", view["key"]),
+            ("Priority", view["priority"] or None),
+            ("Attempt", view["attempt"] if view["attempt"] > 1 else None),
+            ("Version", view["version"]),
+            ("Task", view["task_id"]),
+            ("Parent", view["parent_id"] and f"run {view['parent_id']}"),
+            ("Lent by", view["lent_by"] and f"run {view['lent_by']}"),
+            ("Children", phrases.tally(view["children"])),
+            ("Blockers", "\n".join(map(_blocker, view["blockers"]))),
+            ("Params", phrases.params(view["params"])),
+            ("Mapping", view.get("jdm_info") and phrases.value(view["jdm_info"])),
+            ("Queued by", view["queued_by_text"]),
+            ("Created", phrases.local_time(view["created_at"])),
+            ("Began", phrases.local_time(view["began_at"])),
+            ("Ended", phrases.local_time(view["ended_at"])),
+            ("Took", phrases.took(view["began_at"], view["ended_at"])),
+            ("Result", phrases.value(view["result"]) if view["status"] == "done" else None),
+            ("Stop reason", view["stop_reason"]),
+            ("Error", view["error"] and view["error"].rstrip()),
+        ]
+    )
+    if steps["items"]:
+        text += "\n\n" + table(map(_step, steps["items"]))
+    return text + ("\n... and more steps" if steps["next"] else "")
+
+
+def log_line(line: View, run: str = "") -> str:
+    source = None if line["source"] == "stdout" else line["source"]
+    origin = " ".join(filter(None, [run, line["step"], source]))
+    at = phrases.local_time(line["at"], "%H:%M:%S")
+    return f"{at} {f'[{one_line(origin)}] ' if origin else ''}{uncoloured(line['text'])}"
+
+
+def why(view: View) -> str:
+    chain = [link["text"] for link in view["chain"]]
+    if len(chain) > 12:
+        chain[6:-5] = [f"... {len(chain) - 11:,} more links ..."]
+    links = "\n".join(f"  {'-> ' if n else ''}{one_line(text)}" for n, text in enumerate(chain))
+    parts = [one_line(view["summary"]), links if len(chain) > 1 else None, view["advice"]]
+    return "\n\n".join(filter(None, parts))
+
+
+def flows(items: Sequence[View]) -> str:
+    return table(
+        {
+            "project": project,
+            "flow": flow["name"],
+            "status": phrases.status(flow["status"]) + (", paused" if flow["paused"] else ""),
+            "going": flow["going_count"],
+            "queued": flow["queued_count"],
+            "queue": flow["queue"],
+            "about": f"does not load: {flow['import_error']}"
+            if flow["import_error"]
+            else flow["summary"],
+        }
+        for flow, project in _with_projects(items)
+    )
+
+
+def queues(items: Sequence[View]) -> str:
+    text = table(
+        {
+            "project": project,
+            "queue": queue["name"],
+            "slots": queue["slots"],
+            "going": queue["going_count"],
+            "queued": queue["queued_count"],
+            "done today": queue["done_today_count"],
+        }
+        for queue, project in _with_projects(items)
+    )
+    for queue in items:
+        if live := [*queue["going"][:10], *queue["queued"][:5]]:
+            text += f"\n\nIn {queue['name']}:\n" + table(map(_in_queue, live))
+            if hidden := queue["going_count"] + queue["queued_count"] - len(live):
+                text += f"\n... and {hidden:,} more"
+    return text
+
+
+def tasks(items: Sequence[View]) -> str:
+    return table(
+        {
+            "id": task["id"],
+            "project": project,
+            "status": _task_status(task),
+            "title": one_line(task["title"], 60),
+            "flow": task["flow"],
+            "run": task["flow_run"] and task["flow_run"]["id"],
+            "parent": task["parent"],
+            "blocked by": phrases.some(task["blocked_by"]),
+            "follows": phrases.some(task["follows"]),
+        }
+        for task, project in _with_projects(items)
+    )
+
+
+def task(view: View, steps: View) -> str:
+    latest = view["flow_run"]
+    text = fields(
+        [
+            ("Task", view["id"]),
+            ("Title", view["title"]),
+            ("Project", view["project"]),
+            ("Status", _task_status(view)),
+            ("Flow", view["flow"]),
+            ("Params", phrases.params(view["params"])),
+            ("Queue", view["queue"]),
+            ("Branch", view["branch"]),
+            ("Parent", view["parent"] and f"task {view['parent']}"),
+            ("Blocked by", phrases.some(view["blocked_by"])),
+            ("Blocks", phrases.some(view["blocks"])),
+            ("Follows", phrases.some(view["follows"])),
+            ("Followed by", phrases.some(view["followed_by"])),
+            ("Run", latest and f"{latest['id']}, {latest['status']}"),
+            ("Created", phrases.local_time(view["created_at"])),
+            ("Done", phrases.local_time(view["done_at"])),
+        ]
+    )
+    if steps["items"]:
+        text += "\n\nSteps:\n" + tasks(steps["items"])
+    more = f"\n... and more: giveway task list --parent {view['id']} --cursor {steps['next']}"
+    return text + (more if steps["next"] else "")
+
+
+def projects(items: Sequence[View]) -> str:
+    return table(
+        {"id": p["id"], "name": p["name"], "slots": p["slots"], "default flow": p["default_flow"]}
+        for p in items
+    )
+
+
+def _with_projects(items: Sequence[View]) -> list[tuple[View, str | None]]:
+    """Those who never named a project are not shown one."""
+    is_plain = all(item["project"] == "default" for item in items)
+    return [(item, None if is_plain else item["project"]) for item in items]
+
+
+def _in_queue(run: View) -> View:
+    note = phrases.standing(run)
+    return {"run": run["id"], "flow": run["flow"], "status": run["status"], "note": note}
+
+
+def _step(step: View) -> View:
+    outcome = step["error"].partition("\n")[0] if step["error"] else phrases.value(step["result"])
+    return {
+        "step": step["name"],
+        "status": step["status"],
+        "attempt": step["attempt"] if step["attempt"] > 1 else None,
+        "took": phrases.took(step["started_at"], step["ended_at"]),
+        "outcome": one_line(outcome, 70),
+    }
+
+
+def _blocker(blocker: View) -> str:
+    latest = blocker["flow_run"]
+    state = f"run {latest['id']} {latest['status']}" if latest else "not dispatched"
+    title = one_line(blocker["title"], 60)
+    return f"task {blocker['task_id']} ({title}): {'done' if blocker['done'] else state}"
+
+
+def _task_status(task: View) -> str:
+    latest = task["flow_run"]
+    if task["done"]:
+        return "done"
+    return "open" if latest is None or latest["status"] == "done" else str(latest["status"])

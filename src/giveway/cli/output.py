@@ -1,0 +1,103 @@
+"""Writing to people and to pipes. Data goes to stdout, and remarks to stderr."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+# Controls, line separators, and the marks that reorder text.
+_UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOURS = re.compile("\x1b\\[[0-9;]*m")
+
+
+def safe(text: str) -> str:
+    """With everything that a terminal would obey written as an escape, but for tabs and lines."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str, width: int | None = None) -> str:
+    if width is not None and len(text) > width:
+        text = text[: width - 3] + "..."
+    return safe(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def uncoloured(text: str) -> str:
+    """Tools colour their output, and a log is easier to read without the codes than with them."""
+    return _COLOURS.sub("", text)
+
+
+def write(text: str) -> None:
+    print(safe(text), flush=True)
+
+
+def remark(text: str) -> None:
+    print(safe(text), file=sys.stderr, flush=True)
+
+
+def write_json(view: object, *, indent: int | None = 2) -> None:
+    print(json.dumps(view, indent=indent), flush=True)
+
+
+def present(view: Any, as_json: bool, words: str | Callable[[Any], str]) -> None:
+    if as_json:
+        write_json(view)
+    else:
+        write(words if isinstance(words, str) else words(view))
+
+
+def present_page(page: Any, as_json: bool, words: Callable[[Any], str], nothing: str) -> None:
+    if as_json:
+        write_json(page)
+    elif not page["items"]:
+        remark(nothing)
+    else:
+        write(words(page["items"]))
+        if page["next"] is not None:
+            remark(f"There are more. Add `--cursor {page['next']}` for the next page.")
+
+
+def table(rows: Iterable[dict[str, object]]) -> str:
+    """One line a row, under the keys as headings. A column with nothing in it is left out."""
+    from rich.cells import cell_len
+
+    cells = [{key: one_line(_text(value)) for key, value in row.items()} for row in rows]
+    keys = [key for key in cells[0] if any(row[key] for row in cells)]
+    lines = [[key.upper() for key in keys], *([row[key] for key in keys] for row in cells)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)
+        ).rstrip()
+        for line in lines
+    )
+
+
+def fields(pairs: Sequence[tuple[str, object]]) -> str:
+    """A label and a value on each line. Those with no value are left out."""
+    shown = [(label, _text(value)) for label, value in pairs if _text(value)]
+    width = max(len(label) for label, _ in shown) + 2
+    return "\n".join(
+        label.ljust(width) + value.replace("\n", "\n" + " " * width) for label, value in shown
+    )
+
+
+@contextmanager
+def stdout_kept_clear() -> Iterator[None]:
+    """What users' code and the programs that it starts would print goes to stderr meanwhile."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
+def _text(value: object) -> str:
+    return "" if value is None else str(value)

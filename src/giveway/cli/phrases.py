@@ -1,0 +1,87 @@
+"""Small pieces of wording that several commands share."""
+
+import json
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from giveway.cli.output import one_line
+
+_NAMED = 10  # ids in one list
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(ids: Iterable[object]) -> str:
+    names = [str(one) for one in ids]
+    rest = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + rest
+
+
+def status(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def tally(counts: Mapping[Any, int]) -> str:
+    return ", ".join(f"{count:,} {status(name)}" for name, count in counts.items() if count)
+
+
+def value(data: object) -> str:
+    return json.dumps(data, ensure_ascii=False)
+
+
+def params(values: Mapping[str, object], width: int | None = None) -> str:
+    return one_line(" ".join(f"{name}={value(data)}" for name, data in values.items()), width)
+
+
+def local_time(moment: str | None, form: str = "%Y-%m-%d %H:%M:%S") -> str | None:
+    return moment and datetime.fromisoformat(moment).astimezone().strftime(form)
+
+
+def took(began: str | None, ended: str | None) -> str | None:
+    """So far, if it has not ended."""
+    if began is None:
+        return None
+    end = datetime.fromisoformat(ended) if ended else datetime.now(UTC)
+    seconds = max((end - datetime.fromisoformat(began)).total_seconds(), 0)
+    if seconds < 60:
+        return f"{seconds:.1f}s"
+    minutes, seconds = divmod(int(seconds), 60)
+    return f"{minutes}m{seconds:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def progress(run: Mapping[str, Any]) -> str | None:
+    if run["progress"] is None:
+        return None
+    done, total = run["progress"]["done"], run["progress"]["total"]
+    return str(done) if total is None else f"{done}/{total}"
+
+
+def cause(run: Mapping[str, Any]) -> str:
+    """Why it failed or was stopped, in a line."""
+    text: str = run["error"] or run["stop_reason"] or ""
+    return text.partition("\n")[0]
+
+
+def standing(run: Mapping[str, Any]) -> str:
+    """What there is to say of a run beside its status."""
+    if run["ended_at"] is not None:
+        return one_line(cause(run), 100)
+    notes = [
+        run["question"] and f"asks: {one_line(run['question']['question'], 80)}",
+        run["behind"] and f"number {run['behind']:,} in line",
+        run["not_before"] and f"not before {local_time(run['not_before'])}",
+        run["waits_on"] and f"waits on task {some(run['waits_on'])}",
+        run["step"] and f"in {one_line(run['step'], 60)}",
+        progress(run),
+        run["lent_by"] and f"on the slot of run {run['lent_by']}",
+    ]
+    return "; ".join(filter(None, notes))
+
+
+def run_is(run: Mapping[str, Any]) -> str:
+    return f"Run {run['id']} ({run['flow']}) is {status(run['status'])}".replace(
+        ") is needs you", ") needs you"
+    )
