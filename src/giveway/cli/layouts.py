@@ -66,6 +66,18 @@ def run(view: View, steps: View) -> str:
     return text + ("\n... and more steps" if steps["next"] else "")
 
 
+def bad_ending(view: View) -> str:
+    who = f"Run {view['id']} ({view['flow']})"
+    if view["status"] == "failed":
+        headline, _, details = view["error"].partition("\n\n")
+        lines = [details.rstrip(), f"{who} failed: {headline}"]
+        lines.append(f"`giveway retry {view['id']}` queues it again, keeping what is done.")
+        return "\n".join(filter(None, lines))
+    if view["status"] == "stopped":
+        return f"{who} did not finish: {view['stop_reason']}."
+    return f"{phrases.run_is(view)}."
+
+
 def log_line(line: View, run: str = "") -> str:
     source = None if line["source"] == "stdout" else line["source"]
     origin = " ".join(filter(None, [run, line["step"], source]))

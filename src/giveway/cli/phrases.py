@@ -82,6 +82,5 @@ def standing(run: Mapping[str, Any]) -> str:
 
 
 def run_is(run: Mapping[str, Any]) -> str:
-    return f"Run {run['id']} ({run['flow']}) is {status(run['status'])}".replace(
-        ") is needs you", ") needs you"
-    )
+    words = {"needs_you": "needs you", "failed": "has failed"}.get(run["status"])
+    return f"Run {run['id']} ({run['flow']}) {words or 'is ' + run['status']}"

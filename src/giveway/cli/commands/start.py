@@ -6,9 +6,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from giveway.cli import output, phrases
-from giveway.cli.options import Db, FlowName, Flows, Json, Params, Project, assignments, name_option
+from giveway.cli import layouts, output, phrases
+from giveway.cli.options import (
+    Db,
+    FlowName,
+    Flows,
+    Json,
+    Params,
+    Project,
+    assignments,
+    json_or_text,
+    name_option,
+)
 from giveway.cli.place import Place, asker
+from giveway.common.errors import InvalidInput
 
 if TYPE_CHECKING:
     from giveway.api.flow import Flow
@@ -19,7 +30,11 @@ commands = typer.Typer()
 
 Queue = Annotated[str | None, name_option("Another queue than the flow's.")]
 Priority = Annotated[int | None, typer.Option(metavar="N", help="Higher begins first.")]
-Delay = Annotated[float | None, typer.Option(metavar="SECONDS", help="Begin no sooner than this.")]
+Delay = Annotated[str | None, typer.Option(metavar="TIME", help="Begin no sooner: 90, or 10m.")]
+Jdm = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Which dispatcher does each step, for this run.")
+]
+KeepJdm = Annotated[bool, typer.Option("--keep-jdm", help="Use that mapping from then on.")]
 Once = Annotated[
     str | None, typer.Option(metavar="KEY", help="A second start with it answers the first run.")
 ]
@@ -27,6 +42,49 @@ ForceRemoval = Annotated[
     bool, typer.Option("--force-removal", help="Stop the flow's going runs, and go next.")
 ]
 By = Annotated[str | None, typer.Option(metavar="TEXT", help="Who asks. Default: your user name.")]
+
+
+@commands.command()
+def run(
+    flow: FlowName,
+    params: Params = None,
+    queue: Queue = None,
+    priority: Priority = None,
+    delay: Delay = None,
+    idempotency_key: Once = None,
+    force_removal: ForceRemoval = False,
+    jdm: Jdm = None,
+    keep_jdm: KeepJdm = False,
+    by: By = None,
+    project: Project = None,
+    as_json: Json = False,
+    flows: Flows = None,
+    db: Db = None,
+) -> None:
+    """Start a flow, show it live until it ends, and print its result.
+
+    It brings a worker along if none is alive. Ctrl-C stops the run.
+    """
+    from giveway.cli.live.family import Family
+    from giveway.cli.live.following import follow
+    from giveway.operations.views import runs
+
+    place = Place(flows, db, create=True)
+    options = _options(queue, priority, delay, idempotency_key, force_removal, jdm, keep_jdm, by)
+    code = place.flow_code(flow, project)
+    command = _checked_start(place, code, params, options)
+    family = Family(place.client)
+    run_id = place.send(command)[0]
+    follow(family, code.app, [run_id])
+    view = place.read(runs.get, run_id)
+    result = view["result"]
+    if as_json:
+        output.write_json(view)
+    elif result is not None:
+        output.write(result if isinstance(result, str) else phrases.value(result))
+    if view["status"] != "done":
+        output.remark(layouts.bad_ending(view))
+        raise typer.Exit(1)
 
 
 @commands.command()
@@ -38,6 +96,8 @@ def start(
     delay: Delay = None,
     idempotency_key: Once = None,
     force_removal: ForceRemoval = False,
+    jdm: Jdm = None,
+    keep_jdm: KeepJdm = False,
     by: By = None,
     project: Project = None,
     as_json: Json = False,
@@ -48,14 +108,7 @@ def start(
     from giveway.operations.views import runs
 
     place = Place(flows, db, create=True)
-    options: StartOptions = {
-        "queue": queue,
-        "priority": priority,
-        "delay": delay,
-        "idempotency_key": idempotency_key,
-        "force_removal": force_removal,
-        "queued_by": by,
-    }
+    options = _options(queue, priority, delay, idempotency_key, force_removal, jdm, keep_jdm, by)
     command = _checked_start(place, place.flow_code(flow, project), params, options)
     view = place.read(runs.get, place.send(command)[0])
     note = phrases.standing(view)
@@ -68,6 +121,33 @@ def start(
 commands.command("flow:start", help="The same as `start`.")(start)
 
 
+def _options(
+    queue: str | None,
+    priority: int | None,
+    delay: str | None,
+    idempotency_key: str | None,
+    force_removal: bool,
+    jdm: str | None,
+    keep_jdm: bool,
+    by: str | None,
+) -> StartOptions:
+    from giveway.api.dispatching import read_mapping
+    from giveway.common import checks
+
+    if keep_jdm and jdm is None:
+        raise InvalidInput("--keep-jdm needs a mapping to keep: give --jdm FILE too.")
+    return {
+        "queue": queue,
+        "priority": priority,
+        "delay": None if delay is None else checks.seconds("--delay", json_or_text(delay)),
+        "idempotency_key": idempotency_key,
+        "force_removal": force_removal,
+        "jdm": None if jdm is None else read_mapping(jdm),
+        "keep_jdm": keep_jdm,
+        "queued_by": by,
+    }
+
+
 def _checked_start(
     place: Place, flow: Flow[..., Any], params: list[str] | None, options: StartOptions
 ) -> Start:
@@ -76,6 +156,6 @@ def _checked_start(
 
     place.mention_broken_files()
     stored = flow.parameters.from_text(assignments(params))
-    command = starting.start_command(flow.spec, [stored], asker(), options)
+    command = starting.start_command(flow.spec, [stored], asker(), options, flow.check_jdm)
     place.declare()
     return command

@@ -1,6 +1,7 @@
 """`giveway task`: the board."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Annotated, Any
 
 import typer
@@ -79,6 +80,63 @@ def add(
         )
     view = place.read(tasks.get, place.send(CreateTasks(project, [new]))[0])
     output.present(view, as_json, str(view["id"]))
+
+
+@board.command("import")
+def import_graph(
+    file: Annotated[typer.FileBinaryRead, typer.Argument(metavar="FILE", help="JSON; - is stdin.")],
+    flow: Annotated[str | None, name_option("The flow of tasks that name none.")] = None,
+    param: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[NAME=]FIELD", help="Pass a field as a parameter. Repeatable."),
+    ] = None,
+    plan: Annotated[
+        str | None, typer.Option(metavar="TITLE", help="Put all under a new plan task.")
+    ] = None,
+    plan_flow: Annotated[str | None, name_option("The flow of tasks that have steps.")] = None,
+    queue: Annotated[str | None, name_option("The queue of tasks that name none.")] = None,
+    project: Project = None,
+    as_json: Json = False,
+    flows: Flows = None,
+    db: Db = None,
+) -> None:
+    """Add a whole graph from a JSON file, all or nothing.
+
+    The file holds {"tasks": [{"id": "a"}, {"id": "b", "after": ["a"]}]}.
+    """
+    from giveway.common.commands import CreateTasks
+    from giveway.operations import task_files
+    from giveway.operations.views import tasks
+    from giveway.store.tasks import by_ids
+
+    place = Place(flows, db, create=True)
+    project = _project(place, project, flow or plan_flow, [])
+    parameters_of = _parameters(place, project)
+
+    def store(its_flow: str | None, values: dict[str, Any]) -> str:
+        parameters = parameters_of(its_flow) if its_flow or values else None
+        return str(parameters.from_json(values)) if parameters else _unchecked(values)
+
+    passed = assignments([word if "=" in word else f"{word}={word}" for word in param or ()])
+    try:
+        graph = task_files.read(
+            file, task_files.Defaults(flow, plan_flow, queue, plan, passed), store
+        )
+    except InvalidInput as error:
+        raise InvalidInput(f"{file.name}: {error}") from None
+    ids = place.send(CreateTasks(project, graph.tasks))
+    if graph.ignored:
+        output.remark(f"Fields left out: {phrases.some(graph.ignored)}. --param passes one on.")
+    if as_json:
+        with place.client.reading() as sql:
+            items = tasks.present(sql, sorted(by_ids(sql, ids).values()))
+        named = {name: ids[index] for name, index in graph.places.items()}
+        output.write_json({"items": items, "next": None, "ids": named})
+        return
+    span = f"{ids[0]} to {ids[-1]}" if len(ids) > 1 else ids[0]
+    output.write(f"Added {phrases.counted(len(ids), 'task')}: {span}.")
+    if plan is not None:
+        output.write(f"The plan is task {ids[0]}. `giveway task dispatch {ids[0]}` starts it.")
 
 
 @board.command("list")
@@ -192,8 +250,6 @@ def _project(place: Place, given: str | None, flow: str | None, related: Iterabl
 
 def _parameters(place: Place, project: str) -> Callable[[str | None], Any]:
     """Answers a flow's `Parameters`, or None where only a worker has its code."""
-    from functools import cache
-
     from giveway.operations.views import projects
 
     @cache
@@ -209,6 +265,11 @@ def _parameters(place: Place, project: str) -> Callable[[str | None], Any]:
 
 
 def _unchecked(values: dict[str, Any]) -> str:
+    return str(_any_parameters().dump(values)) if values else "{}"
+
+
+@cache
+def _any_parameters() -> Any:
     from giveway.common.values import Codec
 
-    return Codec(dict[str, Any], "The parameters of the task").dump(values)
+    return Codec(dict[str, Any], "The parameters of the task")

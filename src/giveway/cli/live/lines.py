@@ -1,0 +1,54 @@
+"""A family's news as plain lines, for pipes and CI logs."""
+
+from giveway.cli import layouts, output, phrases
+from giveway.cli.live.family import Family, Member
+from giveway.operations.views.shapes import View
+
+_WORDS = {
+    "queued": "is queued",
+    "dequeued": "began",
+    "blocked": "is paused",
+    "needs_you": "needs you",
+    "resumed": "goes on",
+    "stopping": "is stopping",
+    "bumped": "was moved to the front",
+    "worker_lost": "lost its worker",
+}
+_ENDINGS = {"done": "is done", "failed": "failed", "stopped": "was stopped"}
+
+
+class Lines:
+    def __init__(self, family: Family) -> None:
+        self._family = family
+        self._reason: str | None = None
+
+    def show(self, news: list[tuple[Member, View]], reason: str | None) -> None:
+        lines = [line for pair in news if (line := log_line(*pair) or self._event(*pair))]
+        if reason is not None and reason != self._reason:
+            lines.append(reason)
+        self._reason = reason or self._reason
+        if lines:
+            output.remark("\n".join(lines))
+
+    def close(self) -> None:
+        pass
+
+    def _event(self, member: Member, event: View) -> str | None:
+        kind, data = event["kind"], event["data"]
+        words = _WORDS.get(kind)
+        if kind == "dequeued" and (lender_id := data.get("lent_by")):
+            lender = self._family.members.get(lender_id, f"run {lender_id}")
+            words = f"began on the slot of {lender}"
+        elif kind == "run_ended":
+            words = _ENDINGS[data["status"]]
+        elif kind == "attempt_failed":
+            words = f"failed attempt {data['attempt']}: {data['error'].splitlines()[0]}"
+        elif kind == "answered":
+            words = f"was answered by {data['by']}"
+        at = phrases.local_time(event["at"], "%H:%M:%S")
+        return words and output.one_line(f"{at} {member} {words}")
+
+
+def log_line(member: Member, item: View) -> str | None:
+    """None for an event."""
+    return layouts.log_line(item, f"run {member.id}") if "text" in item else None

@@ -1,0 +1,148 @@
+"""A family as a tree that is redrawn in place, with the logs scrolling above it."""
+
+from itertools import islice
+from typing import NamedTuple
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.segment import Segment, Segments
+from rich.text import Text
+
+from giveway.cli import output, phrases
+from giveway.cli.live.family import Family, Member
+from giveway.cli.live.lines import log_line
+from giveway.common.status import Status
+from giveway.operations.views import runs
+from giveway.operations.views.shapes import View
+
+_MAX_ROWS = 30
+_CHILDREN = 8  # shown below one run
+_LEVELS = 3  # shown from the top, before a long chain is folded
+_BAR = 12  # cells
+
+# In the order in which children earn a row.
+_LOOKS = {
+    Status.NEEDS_YOU: ("?", "bold magenta"),
+    Status.STOPPING: ("■", "red"),
+    Status.RUNNING: ("●", "cyan"),
+    Status.BLOCKED: ("◐", "yellow"),
+    Status.FAILED: ("✗", "bold red"),
+    Status.QUEUED: ("○", "dim"),
+    Status.STOPPED: ("■", "red"),
+    Status.DONE: ("✓", "green"),
+}
+
+
+class Row(NamedTuple):
+    indent: str
+    what: Member | str
+
+
+class Tree:
+    def __init__(self, family: Family, console: Console) -> None:
+        self._family = family
+        self._console = console
+        self._live = Live(
+            console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False
+        )
+
+    def show(self, news: list[tuple[Member, View]], reason: str | None) -> None:
+        self._live.start()
+        if lines := [line for pair in news if (line := log_line(*pair))]:
+            text = output.safe("\n".join(lines)) + "\n"
+            self._console.print(Segments([Segment(text)]), crop=False)
+        self._live.update(self._picture(reason), refresh=True)
+
+    def close(self) -> None:
+        self._live.stop()
+
+    def _picture(self, reason: str | None) -> RenderableType:
+        rows = outline(self._family.roots, min(_MAX_ROWS, max(self._console.height - 6, 4)))
+        with self._family.client.reading() as sql:
+            views = runs.by_id(sql, [row.what.id for row in rows if isinstance(row.what, Member)])
+        lines = [
+            Text.assemble(
+                (indent, "dim"),
+                (what, "dim") if isinstance(what, str) else self._label(what, views[what.id]),
+                no_wrap=True,
+                overflow="ellipsis",
+            )
+            for indent, what in rows
+        ]
+        return Group(*lines, *([Text(output.safe(f"\n{reason}"), "yellow")] if reason else []))
+
+    def _label(self, member: Member, run: View) -> Text:
+        mark, style = _LOOKS[run["status"]]
+        name = Text.assemble((f"{mark} ", style), (output.one_line(run["flow"], 40), "bold"))
+        name.append(f" #{run['id']} {phrases.params(run['params'], 24)}".rstrip(), "dim")
+        parts = [name, Text(phrases.status(run["status"]), style)]
+        if run["lent_by"]:
+            lender = self._family.members.get(run["lent_by"])
+            flow = f"{output.one_line(lender.flow, 20)} " if lender else ""
+            parts.append(Text(f"slot lent by {flow}#{run['lent_by']}", "yellow"))
+        if run["ended_at"] is None:
+            parts += [_bar(run), Text(output.one_line(run["step"] or "", 30))]
+        parts.append(Text(phrases.took(run["began_at"], run["ended_at"]) or "", "dim"))
+        parts.append(Text(output.one_line(phrases.cause(run), 200), style))
+        return Text("  ").join(part for part in parts if part)
+
+
+def outline(roots: list[Member], room: int) -> list[Row]:
+    """About `room` rows, whatever the family's size."""
+    rows: list[Row] = []
+
+    def add(member: Member, first: str, later: str, level: int, room: int) -> None:
+        if level == _LEVELS and room > 2 and len(chain := _chain(member)) > 3:
+            rows.append(Row(first, f"… {len(chain) - 2:,} runs, each below the last"))
+            member, first, later, room = chain[-2], later + "└─ ", later + "   ", room - 1
+        rows.append(Row(first, member))
+        end = len(rows) + room - 1
+        if room < 2:
+            return
+        shown, hidden = _pick(member, min(_CHILDREN, max((room - 1) // 2, 1)))
+        end -= bool(hidden)
+        for left, child in zip(range(len(shown) - 1, -1, -1), shown, strict=True):
+            branch, below = ("├─ ", "│  ") if left or hidden else ("└─ ", "   ")
+            # What is over needs no detail, unless it is all that there is to show.
+            is_brief = child.status is Status.DONE and level > 0
+            share = 1 if is_brief else max(end - len(rows) - left, 1)
+            add(child, later + branch, later + below, level + 1, share)
+        if hidden:
+            rows.append(Row(later + "└─ ", f"… and {hidden}"))
+
+    for left, root in zip(range(len(roots) - 1, -1, -1), roots, strict=True):
+        add(root, "", "", 0, room - len(rows) - left)
+    return rows
+
+
+def _pick(member: Member, count: int) -> tuple[list[Member], str]:
+    """The children that matter most, and a tally of the others."""
+    shown: list[Member] = []
+    hidden = {}
+    for status in _LOOKS:
+        children = member.below.get(status, {})
+        order = reversed(children) if status is Status.DONE else iter(children)
+        taken = list(islice(order, count - len(shown)))
+        shown += taken
+        hidden[status] = len(children) - len(taken)
+    return sorted(shown, key=lambda child: child.id), phrases.tally(hidden)
+
+
+def _chain(member: Member) -> list[Member]:
+    """Down through the child that matters most, to where the work or the fault is."""
+    chain = [member]
+    while below := next(filter(None, map(chain[-1].below.get, _LOOKS)), None):
+        child = next(iter(below))
+        if child.status is Status.DONE:
+            break
+        chain.append(child)
+    return chain
+
+
+def _bar(run: View) -> Text:
+    count = phrases.progress(run) or ""
+    done, total = (run["progress"][part] if count else None for part in ("done", "total"))
+    if done is None or not total:
+        return Text(count)
+    filled = round(_BAR * min(max(done / total, 0), 1))
+    return Text.assemble(("━" * filled, "cyan"), ("─" * (_BAR - filled), "dim"), f" {count}")
