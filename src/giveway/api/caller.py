@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from giveway.common import secrets
 from giveway.common.commands import Actor, Change
 from giveway.common.errors import GivewayError
 from giveway.common.outcomes import Result, Verdict
@@ -64,6 +65,7 @@ def local_user(interface: str) -> Actor:
 
 def send(client: Client, label: str, arguments: object, command: Change) -> Any:
     """From a flow it takes effect once; `label` and `arguments` then identify it on replay."""
+    _refuse_secrets(label, command)
     inside = port()
     if inside is None:
         return client.send(command)
@@ -72,6 +74,7 @@ def send(client: Client, label: str, arguments: object, command: Change) -> Any:
 
 
 async def asend(client: Client, label: str, arguments: object, command: Change) -> Any:
+    _refuse_secrets(label, command)
     inside = port(awaited=True)
     if inside is None:
         import asyncio
@@ -132,6 +135,11 @@ async def _watch_on_a_thread(
     finally:
         cancelled.set()
         pool.shutdown(wait=False)
+
+
+def _refuse_secrets(label: str, command: Change) -> None:
+    if CURRENT.get() is not None:
+        secrets.refuse(command, f"The call {label!r}")
 
 
 def _require_same_database(inside: calls.Port, client: Client) -> None:

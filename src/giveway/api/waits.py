@@ -6,7 +6,7 @@ from typing import Any, TypeVar, overload
 
 from giveway.api import caller
 from giveway.api.tasks import Task
-from giveway.common import checks
+from giveway.common import checks, secrets
 from giveway.common.checks import Seconds
 from giveway.common.errors import InvalidInput
 from giveway.common.outcomes import Outcome, Result
@@ -157,6 +157,7 @@ async def _ask(
     while True:
         spec = WaitSpec("ask", WaitKind.ASK, digest(question), release, seconds)
         spec.question = json.dumps(asked)
+        secrets.refuse(spec, "The question")
         outcome = _in_time(await calls.wait(port, spec), f"Nobody answered {question!r}", seconds)
         try:
             return codec.load(json.loads(outcome.value)["value"])

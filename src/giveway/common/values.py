@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from giveway.common import secrets
 from giveway.common.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -83,7 +84,9 @@ class Codec:
                 f"{self.what} would take {len(stored) // 2**20} MiB, and the limit is "
                 f"{MAX_VALUE // 2**20} MiB. Write it to a file, and pass its name."
             )
-        return stored[1:-1].decode()
+        text = stored[1:-1].decode()
+        secrets.refuse(text, self.what)
+        return text
 
     def _misfit(self, error: "ValidationError | ValueError") -> InvalidInput:
         from pydantic import ValidationError
@@ -101,7 +104,8 @@ class Codec:
 def _brief(value: object) -> str:
     import reprlib
 
-    return reprlib.repr(value)
+    # Shortened, a secret would no longer be known for one.
+    return secrets.MASK if secrets.found_in(repr(value)) else reprlib.repr(value)
 
 
 def digest(value: object) -> str:

@@ -47,7 +47,8 @@ class Candidate:
             if self._withdrawn:
                 lock.release()
                 return False
-            server = Server(Scheduler(db, rendezvous.worker_is_alive), rendezvous.listen())
+            scheduler = Scheduler(db, rendezvous.worker_is_alive, rendezvous.bury)
+            server = Server(scheduler, rendezvous.listen())
             self._term = (
                 server,
                 threading.Thread(target=serve, name="giveway-scheduler", daemon=True),

@@ -17,8 +17,8 @@ from giveway.scheduler.peer import Peer
 class Roster:
     """Outlasts a failed transaction, as the connections do, so it changes only on a commit."""
 
-    def __init__(self, is_alive: Callable[[str], bool]) -> None:
-        self._is_alive = is_alive
+    def __init__(self, is_alive: Callable[[str], bool], bury: Callable[[str], None]) -> None:
+        self._is_alive, self._bury = is_alive, bury
         self._hellos: dict[Peer, reports.Hello] = {}
         self._staged: dict[Peer, reports.Hello | None] = {}
         self.peers: dict[str, Peer] = {}
@@ -64,7 +64,7 @@ class Roster:
         elif isinstance(report, reports.Gone):
             self._staged[peer] = None
             workforce.lose(state, state.workers[hello.worker_id])
-            self._is_alive(hello.worker_id)  # clears away a dead one's lock file
+            self._bury(hello.worker_id)
 
     def _join(self, ledger: Ledger, peer: Peer, hello: reports.Hello) -> None:
         self._staged[peer] = hello

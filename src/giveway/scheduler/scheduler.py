@@ -33,9 +33,14 @@ class _Poisoned(Exception):
 
 
 class Scheduler:
-    def __init__(self, db: Database, worker_is_alive: Callable[[str], bool]) -> None:
+    def __init__(
+        self,
+        db: Database,
+        worker_is_alive: Callable[[str], bool],
+        bury_worker: Callable[[str], None] = lambda _: None,
+    ) -> None:
         self._db = db
-        self._roster = Roster(worker_is_alive)
+        self._roster = Roster(worker_is_alive, bury_worker)
         self._watchers = Watchers()
         self._left: list[int] = []  # clients whose receipts can go
         self._unwritten: Batch = []  # workers' reports that a failed commit has held up

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from giveway.common import forking
+from giveway.common import forking, guardian
 from giveway.common.errors import StorageError
 
 _MAX_ADDRESS = 100  # bytes; systems allow 104 or 108
@@ -68,8 +68,17 @@ class Rendezvous:
         lock = self.worker_lock(worker_id)
         if lock.is_held():
             return True
-        lock.path.unlink(missing_ok=True)
+        self.bury(worker_id)
         return False
+
+    def trees_of(self, worker_id: str) -> Path:
+        """Where a worker lists the programs that run for its steps."""
+        return self._folder / f"worker-{worker_id}.trees"
+
+    def bury(self, worker_id: str) -> None:
+        """End what a worker has left running, before its runs and slots go to another."""
+        guardian.sweep(self.trees_of(worker_id))
+        self.worker_lock(worker_id).path.unlink(missing_ok=True)
 
     def listen(self) -> socket.socket:
         """For the holder of the scheduler's lock alone."""

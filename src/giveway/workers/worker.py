@@ -11,6 +11,7 @@ from functools import cached_property
 
 from giveway.common import reports
 from giveway.common.catalog import Catalog
+from giveway.common.guardian import Guardian
 from giveway.common.status import Status
 from giveway.common.wire import Downstream, Execute, Forget, Halt, Look
 from giveway.store import schema
@@ -53,6 +54,7 @@ class Worker:
         self.threads = Threads()
         self.closing = ExitStack()  # unwound once the worker has really left
         self._alive = rendezvous.worker_lock(self.id)
+        self.guardian = Guardian(rendezvous.trees_of(self.id))
         self._queues = None if queues is None else list(queues)
         self._escorts = escorts
         self._catalog = Catalog()
@@ -74,6 +76,7 @@ class Worker:
         self._alive.acquire()
         self.closing.callback(self._alive.release)
         self.closing.callback(self._alive.path.unlink, missing_ok=True)
+        self.closing.callback(self.guardian.close)
         self.closing.enter_context(capture.capturing())
         self.closing.callback(self.threads.close)
         self.closing.callback(self.link.close)
