@@ -1,0 +1,1 @@
+"""giveway beside its peers, and its costs by itself. See README.md."""

@@ -1,0 +1,107 @@
+"""Measure giveway beside its peers, or by itself, and print the figures against the targets."""
+
+import argparse
+import json
+import os
+import platform
+import sys
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+
+from benchmarks import compare, postgres, processes
+from benchmarks.costs import backlog, graph, overheads, probe, scaling
+from benchmarks.driving import Failed
+from benchmarks.tally import FAILED, Row, Tally, table
+from giveway import GivewayError
+
+BENCHMARKS = {name: partial(compare.play, name) for name in compare.WORKLOADS} | {
+    "startup": overheads.startup,
+    "shell": overheads.shell,
+    "schedules": overheads.schedules,
+    "scaling": scaling.play,
+    "probe": probe.play,
+    "graph": graph.play,
+    "backlog": backlog.play,
+}
+
+
+class Options(argparse.Namespace):
+    def sized(self, count):
+        return max(round(count * self.scale), min(count, 2))
+
+
+def positive(kind):
+    def number(text):
+        if not 0 < (value := kind(text)) < float("inf"):
+            raise argparse.ArgumentTypeError(f"must be above 0, not {text}")
+        return value
+
+    return number
+
+
+def parse():
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} (default: up to idle)")
+    add("--db", default="sqlite", help="sqlite (default), postgres, or a postgresql:// URL")
+    add("--rounds", type=positive(int), default=3, help="figures are their median (default: 3)")
+    add("--scale", type=positive(float), default=1, help="multiplies every size")
+    add("--in-process", action="store_true", help="measure `app.worker()` as well")
+    add("--graph", type=Path, action="append", default=[], metavar="FILE", help="repeatable")
+    add("--queued", type=positive(int), default=1_000_000, metavar="N", help="runs, in backlog")
+    add("--paused", type=positive(int), default=100_000, metavar="N", help="runs, in backlog")
+    add("--json", action="store_true", help="print JSON, with every sample")
+    options = parser.parse_intermixed_args(namespace=Options())
+    options.names = dict.fromkeys(options.names + ["graph"] * bool(options.graph))
+    for name in options.names:
+        if name not in BENCHMARKS:
+            parser.error(f"there is no benchmark {name!r}; choose from {', '.join(BENCHMARKS)}")
+    if "graph" in options.names and not options.graph:
+        parser.error("graph needs --graph FILE")
+    if options.db not in ("sqlite", "postgres") and not options.db.startswith("postgresql://"):
+        parser.error("--db takes sqlite, postgres or a postgresql:// URL")
+    return options
+
+
+def measure(options):
+    tally = Tally()
+    for name in options.names or compare.WORKLOADS:
+        try:
+            for number in range(1, options.rounds + 1):
+                print(f"{name}: round {number} of {options.rounds}", file=sys.stderr)
+                BENCHMARKS[name](options, tally)
+        except (Failed, GivewayError, TimeoutError) as error:
+            print(f"{name}: {error}", file=sys.stderr)
+            tally.add(Row(name), FAILED)
+    return tally.results()
+
+
+def main():
+    options = parse()
+    setting = {
+        "db": "SQLite" if options.db == "sqlite" else "PostgreSQL",
+        "rounds": options.rounds,
+        "scale": options.scale,
+        "machine": f"{os.cpu_count()} cores, {platform.machine()} {platform.system()}",
+        "python": platform.python_version(),
+        **{name: processes.version(peer) for name, peer in compare.PEERS.items()},
+    }
+    with postgres.cluster() if options.db == "postgres" else nullcontext(options.db) as options.db:
+        results = measure(options)
+    if options.json:
+        print(json.dumps({"setting": setting, "results": results}, indent=2))
+    else:
+        print("; ".join(f"{name}: {value}" for name, value in setting.items()), end="\n\n")
+        print(table(results))
+        print("\nA ratio is to the best figure beside it. Below 1, giveway is behind.")
+    return any(result["verdict"] == FAILED for result in results)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except Failed as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)

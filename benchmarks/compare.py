@@ -1,0 +1,73 @@
+"""The workloads that giveway and its peers take turns at."""
+
+import json
+import sys
+from typing import NamedTuple
+
+from benchmarks import processes
+from benchmarks.driving import NESTED, Failed
+from benchmarks.tally import FAILED, OURS, OURS_IN_PROCESS, STUCK, Row
+
+
+class Workload(NamedTuple):
+    unit: str
+    n: int
+    dbos_n: int  # at the others' size it would take minutes
+    sqlite_target: float | None = None
+    postgres_target: float | None = None
+
+
+WORKLOADS = {
+    "drain": Workload("runs/s", 3000, 300, 2, 2),
+    "bulk": Workload("runs/s", 3000, 300, 4, 2),
+    "steps": Workload("runs/s", 2000, 200, 20, 10),
+    "fanout": Workload("runs/s", 50, 15, 2, 2),
+    "latency": Workload("ms", 40, 40, 2, 2),
+    "handoff": Workload("ms", 1000, 60, 2, 1),
+    "nested1": Workload("ms", 1, 1),
+    "nested4": Workload("ms", 1, 1),
+    "idle": Workload("MB", 3, 3),
+}
+PEERS = {"Huey": "huey", "DBOS": "dbos", "PgQueuer": "pgqueuer"}
+IDLE_CPU = 0.2  # percent of one core
+
+
+def peers_for(workload, db):
+    if workload == "steps":
+        return ["DBOS"]
+    return ["Huey", "DBOS"] if db == "sqlite" else list(PEERS)
+
+
+def play(name, options, tally):
+    workload = WORKLOADS[name]
+    ours = [sys.executable, "-m", "benchmarks.giveway_driver"]
+    drivers = {OURS: ours}
+    if options.in_process:
+        drivers[OURS_IN_PROCESS] = [*ours, "--worker", "in-process"]
+    for peer in peers_for(name, options.db):
+        drivers[peer] = [processes.python_of(PEERS[peer]), "-m", f"benchmarks.peers.{PEERS[peer]}"]
+    rows = _rows(name, options.db)
+    for contender, driver in drivers.items():
+        if tally.has_given_up(rows["value"], contender):
+            continue
+        n = options.sized(workload.dbos_n if contender == "DBOS" else workload.n)
+        try:
+            output = processes.output_of(*driver, name, "-n", n, "--db", options.db)
+            measured = json.loads(output.splitlines()[-1])
+        except Failed as error:
+            print(error, file=sys.stderr)
+            measured = dict.fromkeys(rows, FAILED)
+        for key, row in rows.items():
+            tally.add(row, STUCK if measured[key] is None else measured[key], contender)
+
+
+def _rows(name, db):
+    """By the key under which a driver reports each."""
+    workload = WORKLOADS[name]
+    if name == "idle":
+        return {
+            "value": Row("idle: memory", workload.unit, under=100),
+            "cpu": Row("idle: CPU", "%", under=IDLE_CPU),
+        }
+    target = workload.sqlite_target if db == "sqlite" else workload.postgres_target
+    return {"value": Row(name, workload.unit, ratio=target, must_finish=name in NESTED)}

@@ -1,0 +1,55 @@
+"""Starting Python, a shell step, and schedules that are not due."""
+
+import sys
+
+from benchmarks import driving as d
+from benchmarks import processes
+from benchmarks.compare import IDLE_CPU
+from benchmarks.flows import SCHEDULES
+from benchmarks.rig import rig
+from benchmarks.tally import Row
+
+
+def startup(options, tally):
+    ours = {
+        "import": [sys.executable, "-c", "import giveway; giveway.App"],
+        "--help": [sys.executable, "-m", "giveway", "--help"],
+    }
+    theirs = [processes.python_of("dbos"), "-c", "import dbos"]
+    for name, command in ours.items():
+        row = Row(f"startup: {name}", "ms", ratio=3)
+        tally.add(row, _ms_to_run(command, options.sized(5)))
+        tally.add(row, _ms_to_run(theirs, options.sized(5)), "DBOS's import")
+
+
+def _ms_to_run(command, count):
+    processes.output_of(*command)  # compiles it, and fills the disk's cache
+    samples = []
+    for _ in range(count):
+        started = d.now()
+        processes.output_of(*command)
+        samples.append(d.now() - started)
+    return d.median_ms(samples)["value"]
+
+
+def shell(options, tally):
+    count, row = options.sized(300), Row("shell step", "ms")
+    with rig(options.db, 1) as site:
+
+        def each(flow):
+            site.result(site.flows[flow].start(1))  # loads what it needs
+            run = site.flows[flow].start(count)
+            return run, site.result(run) / count * 1000
+
+        run, ours = each("shell_steps")
+        d.verify("stored steps", len(run.steps()), count)
+        tally.add(row, ours)
+        tally.add(row, each("bare_commands")[1], "subprocess.run")
+
+
+def schedules(options, tally):
+    count = options.sized(10_000)
+    with rig(options.db, 1, env={SCHEDULES: str(count)}) as site:
+        measured = d.idle(site.worker.pid, options.sized(10))
+    tally.add(Row(f"{count:,} schedules: idle CPU", "%", under=IDLE_CPU), measured["cpu"])
+    tally.add(Row(f"{count:,} schedules: memory", "MB"), measured["value"])

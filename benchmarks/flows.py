@@ -1,0 +1,82 @@
+"""The flows that giveway is measured with. Run as a module, it works with `app.worker()`."""
+
+import os
+import subprocess
+import threading
+import time
+
+import giveway
+from benchmarks.driving import now
+
+QUEUE = "q"
+SCHEDULES = "BENCH_SCHEDULES"  # the variable that says how many schedules the worker declares
+
+
+def make_app(db=None):
+    app = giveway.App(db)
+    flow = app.flow(queue=QUEUE)
+
+    @app.step
+    def step(i: int) -> int:
+        return i
+
+    @flow
+    def noop(i: int) -> int:
+        return i
+
+    @flow
+    def three_steps(i: int) -> int:
+        return step(step(step(i)))
+
+    @flow
+    def stamp() -> float:
+        return now()
+
+    @flow
+    def parent(children: int) -> int:
+        return sum(giveway.gather(noop.start_many({"i": i} for i in range(children))))
+
+    @flow
+    def chain(depth: int) -> int:
+        return 1 if depth == 1 else 1 + chain(depth - 1)
+
+    @flow
+    def sleeper() -> None:
+        giveway.sleep(86_400)
+
+    @flow
+    def plan() -> None:
+        giveway.run_steps(parallel=True)
+
+    @flow
+    def work(seconds: float) -> tuple[float, float]:
+        began = now()
+        time.sleep(seconds)
+        return began, now()
+
+    @flow
+    def shell_steps(count: int) -> float:
+        started = now()
+        for _ in range(count):
+            giveway.sh("true")
+        return now() - started
+
+    @flow
+    def bare_commands(count: int) -> float:
+        started = now()
+        for _ in range(count):
+            subprocess.run("true", shell=True, capture_output=True, check=True)
+        return now() - started
+
+    month = (time.gmtime().tm_mon + 5) % 12 + 1  # half a year away, so that none comes due
+    for i in range(int(os.environ.get(SCHEDULES, 0))):
+        cron = f"{i % 60} {i // 60 % 24} {i // 1440 % 28 + 1} {month} *"
+        app.schedule(noop, cron, "UTC", {"i": i})
+    return app
+
+
+app = make_app()
+
+if __name__ == "__main__":
+    with app.worker():
+        threading.Event().wait()

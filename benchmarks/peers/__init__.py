@@ -1,0 +1,1 @@
+"""A driver for each peer. Each runs in its own venv, and must not import giveway."""
