@@ -78,7 +78,8 @@ class Run(Node, kw_only=True):
         return f"run {self.id} ({self.route.flow.name})"
 
     def rank(self) -> Entry:
-        return (-self.priority, self.position, self.id, self)
+        # A retried run is a new object, and may meet the entry that its old self left in a heap.
+        return (-self.priority, self.position, self.id, id(self), self)
 
     def gates(self) -> tuple[Gate, ...]:
         """Those in which this going run has a slot."""

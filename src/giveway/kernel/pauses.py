@@ -16,15 +16,19 @@ def execute(state: State, run: Run, worker: Worker) -> None:
     run.since = state.now
     run.worker_id = worker.id
     run.epoch += 1
-    worker.runs[run] = None
-    if run.crashes >= SUSPECT_AFTER:
-        worker.suspect = run
+    assign(worker, run)
     for gate in run.gates():
         gates.execute_in(state, gate, run)
     if run.timeout is not None:
         state.set_timer(state.now + run.timeout - run.spent, run)
     _set_status(state, run, Status.RUNNING)
     tell(state, Order.EXECUTE, run)
+
+
+def assign(worker: Worker, run: Run) -> None:
+    worker.runs[run] = None
+    if run.crashes >= SUSPECT_AFTER:
+        worker.suspect = run
 
 
 def pause(state: State, run: Run, *, due: bool = False) -> None:

@@ -60,7 +60,7 @@ def start(
         lifecycle.enqueue(state, run)
         return
     rivals = flow.live() if force_removal else busy_with(flow, run.key)
-    going = [rival for rival in rivals if rival.going]
+    going = sorted((rival for rival in rivals if rival.going), key=lambda rival: rival.id)
     lifecycle.stop(state, going, _replaced_by(run))
     if run.parent is not None and run.parent.ending is not None:
         # It was started by a run that it replaces, and must outlive that run.

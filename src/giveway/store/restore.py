@@ -1,6 +1,6 @@
 """Rebuilding the kernel from the store, as of any commit."""
 
-from giveway.kernel import board, gates, lifecycle, lines, waits
+from giveway.kernel import board, gates, lifecycle, lines, pauses, waits
 from giveway.kernel.model import Run, Worker
 from giveway.kernel.state import Effects, State
 from giveway.store import catalog, outcomes, runs, tasks
@@ -68,6 +68,6 @@ def _take_slots(state: State, run: Run) -> None:
     if run.executing:
         assert run.worker_id is not None
         worker = state.workers.setdefault(run.worker_id, Worker(id=run.worker_id, taking=False))
-        worker.runs[run] = None
+        pauses.assign(worker, run)
         if run.timeout is not None and run.ending is None:
             state.set_timer(run.since + run.timeout - run.spent, run)

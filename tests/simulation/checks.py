@@ -1,0 +1,159 @@
+"""Holding what the scheduler stored and answered against the naive world."""
+
+import json
+from itertools import pairwise
+from typing import NamedTuple
+
+from giveway.store.database import rows_for, scalar
+from simulation.naive.rules import Moment
+from simulation.naive.world import Task, require
+
+
+class Turn(NamedTuple):
+    kind: str
+    run_id: int
+    lent_by: int | None
+    worker: str
+
+
+class Witness:
+    """One commit's events. The naive world takes from it only what the rules leave open."""
+
+    def __init__(self, sql, after, tally):
+        self.sql, self.tally = sql, tally
+        self.events = sql.rows(
+            "SELECT run_id, kind, data FROM giveway_events WHERE seq > ? ORDER BY seq", [after]
+        )
+        self.turns, lost_on = [], {}  # the last first
+        for run_id, kind, data in reversed(self.events):
+            if kind == "worker_lost":
+                lost_on[run_id] = json.loads(data)["worker"]
+            elif kind in ("dequeued", "resumed"):
+                worker = lost_on.pop(run_id, None) or self._read("worker", run_id)
+                self.turns.append(Turn(kind, run_id, json.loads(data).get("lent_by"), worker))
+
+    def next_turn(self, rule):
+        turn = self.turns.pop() if self.turns else None
+        self.tally["lend" if rule == "begin" and turn and turn.lent_by else rule] += 1
+        return turn
+
+    def task_of(self, run_id):
+        self.tally["dispatch"] += 1
+        return self._read("task_id", run_id)
+
+    def _read(self, column, run_id):
+        return scalar(self.sql, f"SELECT {column} FROM giveway_runs WHERE id = ?", [run_id])
+
+
+def check_store(sql, world, also):
+    """Compare every live run, the runs with the ids in `also`, and every task."""
+    ids = sorted({run.id for run in world.live} | also)
+    count = scalar(sql, "SELECT count(*) FROM giveway_runs")
+    require(count == len(world.runs), f"{count} runs are stored, and not {len(world.runs)}")
+    columns = "id, status, queue, priority, position, attempt, epoch"
+    stored = rows_for(sql, f"SELECT {columns} FROM giveway_runs WHERE id IN ({{ids}})", ids)
+    runs = [world.runs[run_id] for run_id in ids]
+    rows = [
+        (r.id, world.status(r), r.queue, r.priority, r.position, r.attempt, r.epoch) for r in runs
+    ]
+    _same(f"runs ({columns})", stored, rows)
+    _same(
+        "open waits",
+        sql.rows("SELECT run_id, name FROM giveway_waits"),
+        [(run.id, name) for run in world.live for name in run.waits],
+    )
+    _same(
+        "outcomes",
+        rows_for(
+            sql, "SELECT run_id, name, status FROM giveway_outcomes WHERE run_id IN ({ids})", ids
+        ),
+        [(run.id, *outcome) for run in runs for outcome in run.outcomes.items()],
+    )
+    _same(
+        "open tasks (id, latest run)",
+        sql.rows("SELECT id, coalesce(run_id, 0) FROM giveway_tasks WHERE done_at IS NULL"),
+        [(t.id, t.latest.id if t.latest else 0) for t in world.tasks.values() if not t.done],
+    )
+    _same("relations", sql.rows("SELECT * FROM giveway_relations"), world.relations)
+
+
+def _same(what, stored, expected):
+    if sorted(stored) != sorted(expected):
+        extra, missing = set(stored) - set(expected), set(expected) - set(stored)
+        require(False, f"{what}: the store has {sorted(extra)}, and the rules {sorted(missing)}")
+
+
+def check_why(moment, why):
+    """No deadlock: real waits lead from the run to something that time or a person can mend."""
+    world = moment.world
+    chain = [
+        world.tasks[link.task_id] if link.text.startswith("Task") else world.runs[link.run_id]
+        for link in why.chain
+    ]
+    for upper, lower in pairwise(chain):
+        require(lower in _holding_up(moment, upper), f"why: {lower} does not hold up {upper}")
+    require(why.cause in _causes(moment, chain[-1]), f"deadlock, or a false cause: {why!r}")
+
+
+def _holding_up(moment, node):
+    found = list(moment.edges(node))
+    if isinstance(node, Task):
+        return found
+    if moment.is_ready(node):
+        found += [run for gate in moment.refusers(node) for run in gate.going]
+    elif node.due:
+        full = [run for gate in moment.gates(node) if not gate.has_room() for run in gate.executing]
+        found += full or [run for run in moment.in_order if run.worker and run.crashes]
+    return found
+
+
+def _causes(moment, node):
+    world = moment.world
+    if isinstance(node, Task):
+        return [] if node.run else ["person", "unstarted_task"]
+    kinds = {wait.kind for wait in node.waits.values()}
+    wants_turn = node.due or not node.begun
+    true = {
+        "executing": node.worker and not node.ending,
+        "stopping": node.worker and node.ending,
+        "person": "ask" in kinds,
+        "timer": node.not_before is not None or kinds & {"sleep", "next_attempt"},
+        "on_hold": not node.begun and node.spec.name in world.held,
+        "no_worker": wants_turn and not world.takers(node),
+        "no_slots": moment.is_ready(node) and moment.queue(node.queue).slots == 0,
+    }
+    return [cause for cause, holds in true.items() if holds]
+
+
+def check_loans(world, pairs):
+    moment = Moment(world)
+    loans = [(world.runs[borrower], world.runs[lender]) for borrower, lender in pairs]
+    for name in {run.queue for run in world.live}:
+        queue = moment.queue(name)
+        valid = {
+            borrower: lender
+            for borrower, lender in loans
+            if borrower in queue.going and lender in queue.paused
+            if borrower in moment.below(lender)
+        }
+        shown = sum(lender.queue == name for _, lender in loans)
+        largest = moment.matched(queue.going, queue.paused)
+        require(
+            shown == len(set(valid.values())) == largest,
+            f"{pairs} is no largest matching of {queue}",
+        )
+
+
+def check_no_leak(state):
+    """With no live run and no open task, only the catalog and the workers may be left."""
+    lasting = {"flows", "queues", "workers", "project_slots", "own_slots"}
+    holders = [(state, [name for name in vars(state) if name not in lasting])]
+    holders += [(queue, queue.__struct_fields__) for queue in state.queues.values()]
+    holders += [(worker, ["runs"]) for worker in state.workers.values()]
+    for flow in state.flows.values():
+        holders += [(route, ["runs", "keyed"]) for route in flow.routes.values()]
+    for holder, names in holders:
+        for name in names:
+            value = getattr(holder, name)
+            if hasattr(value, "__len__") and not isinstance(value, str):
+                require(not len(value), f"leak: {name} of {holder!r} holds {list(value)}")

@@ -1,0 +1,218 @@
+"""One seed: random work and faults, then healing, after which everything must end."""
+
+import random
+from collections import Counter
+
+from giveway.common import commands, reports, wire
+from giveway.common.catalog import Catalog
+from giveway.common.status import Status
+from giveway.scheduler.scheduler import Scheduler
+from simulation import checks
+from simulation.naive.world import Violation, World, require
+from simulation.peers import Client, Worker
+from simulation.referee import Referee
+from simulation.storage import scratch
+from simulation.workload import FLOWS, PROJECT, Workload, questions
+
+STEPS = 150
+_FAULTS = ("failed_commit", "new_scheduler", "lost_link", "clock_jump", "worker_change")
+
+
+def simulate(db, seed, steps=STEPS):
+    """Answers a tally of what happened. A `Violation` carries the history."""
+    with scratch(db) as storage:
+        simulation = Simulation(storage, seed)
+        try:
+            simulation.work(steps)
+            simulation.heal()
+        except Exception as error:
+            replay = f"python -m simulation --seed {seed} --steps {steps} --length {steps}"
+            failure = Violation(f"seed {seed}: {error}\nReplay it in tests/ with: {replay}")
+            failure.add_note("\n".join(map(str, simulation.referee.history)))
+            raise failure from error
+    return simulation.tally
+
+
+class Simulation:
+    def __init__(self, storage, seed):
+        self.storage = storage
+        self.dice = dice = random.Random(seed)
+        self.tally = Counter()
+        self.world = World(FLOWS)
+        self.workload = Workload(dice, self.world)
+        self.referee = Referee(storage, self.world, self.tally)
+        self.odds = {fault: dice.choice([0, 0, 0.02, 0.08]) for fault in _FAULTS}
+        self.lag = dice.choice([0, 0, 0.3])  # the odds that a message stays on its way
+        self.now = 1000.0
+        self.clients = [Client(1), Client(2)]
+        self.workers = []
+        self.hired = 0
+        self.scheduler = Scheduler(storage, self._is_alive)
+        self.arrived = []
+
+    def work(self, steps):
+        dice = self.dice
+        for command in self.workload.set_up():
+            self._ask_now(command)
+        self._hire()
+        for _ in range(steps):
+            self.tally["steps"] += 1
+            self.now += dice.random()
+            for _ in range(dice.choice([1, 1, 1, 2, 4])):
+                self._someone_acts()
+            self.storage.failing = self._strikes("failed_commit")
+            self._exchange(self.lag)
+            self.storage.failing = False
+            # Here the answers are committed but not yet heard.
+            for fault in _FAULTS[1:]:
+                if self._strikes(fault):
+                    self.referee.history.append(f"fault: {fault}")
+                    getattr(self, f"_{fault}")()
+            self._deliver(self.lag)
+            is_still = not any(run.worker for run in self.world.live)
+            # Not always: a question makes the kernel finish work that it would have put off.
+            if dice.random() < (0.7 if is_still else 0.1):
+                self._question()
+
+    def heal(self):
+        """Take away every outside cause. No run is stopped, so a deadlock would stay."""
+        world = self.world
+        self.referee.history.append("healing")
+        self._hire()
+        self._flush()
+        self._ask_now(commands.SaveProject(PROJECT, max(world.project_slots, 1)))
+        for queue in [queue for queue, slots in world.slots.items() if not slots]:
+            self._ask_now(commands.SetSlots(PROJECT, queue, 1))
+        for flow in sorted(world.held):
+            self._ask_now(commands.HoldFlow(PROJECT, flow, False))
+        while self._finish_one() or self._remove_a_cause():
+            self._flush()
+        self._question()
+        require(not world.live, f"deadlock: {world.live} never ended")
+        checks.check_no_leak(self.scheduler.ledger.state)
+
+    def _finish_one(self):
+        for worker in self.workers:
+            for execution in worker.able():
+                worker.let_go(execution, reports.Finish, Status.DONE, "null")
+                return True
+        return False
+
+    def _remove_a_cause(self):
+        world = self.world
+        unstarted = [task for task in world.tasks.values() if not (task.done or task.run)]
+        timers = [at for at, _, what in world.timers() if what.startswith(("delay", "sl", "att"))]
+        if asked := questions(world):
+            self._ask_now(asked[0])
+        elif timers:
+            self.now = max(self.now, *timers)
+        elif unstarted:
+            self._ask_now(commands.UpdateTask(unstarted[0].id, {"done": True}))
+        return bool(asked or timers or unstarted)
+
+    def _someone_acts(self):
+        dice = self.dice
+        able = [(worker, execution) for worker in self.workers for execution in worker.able()]
+        if able and dice.random() < 0.7:
+            worker, execution = dice.choice(able)
+            if execution.halted or (worker.draining and dice.random() < 0.5):
+                worker.let_go(execution, reports.HandBack)
+            else:
+                self.workload.act(worker, execution)
+        elif dice.random() < 0.1:
+            self._disturb_a_paused_run()
+        elif not (client := dice.choice(self.clients)).unanswered:
+            client.ask(self.workload.command())
+
+    def _disturb_a_paused_run(self):
+        paused = [
+            (worker, execution)
+            for worker in self.workers
+            for execution in worker.executions.values()
+            if execution.paused and not (execution.asking or execution.halted or execution.woke)
+        ]
+        if paused:
+            worker, execution = self.dice.choice(paused)
+            if self.dice.random() < 0.5:
+                execution.woke = True
+                worker.tell(reports.Wake(execution.order.run_id, execution.order.epoch))
+            else:
+                del worker.executions[execution.order.run_id]
+
+    def _exchange(self, lag=0):
+        batch, self.arrived = self.arrived, []
+        senders = [*self.clients, *self.workers]
+        self.dice.shuffle(senders)
+        for sender in senders:
+            if self.dice.random() >= lag:
+                batch += [(sender.name, sender.peer, request) for request in sender.unsent]
+                sender.unsent = []
+        self.referee.process(self.scheduler, batch, self.now, self._is_alive)
+
+    def _deliver(self, lag=0):
+        for hearer in [*self.clients, *self.workers]:
+            outbox = hearer.peer.outbox
+            while outbox and self.dice.random() >= lag:
+                hearer.hear(outbox.pop(0))
+
+    def _flush(self):
+        self._exchange()
+        self._deliver()
+        while any(worker.unsent for worker in self.workers):
+            self._exchange()
+            self._deliver()
+
+    def _ask_now(self, command):
+        self.clients[0].ask(command)
+        self._flush()
+
+    def _question(self):
+        queries = [commands.Loans(), *(commands.Explain(run.id) for run in self.world.live)]
+        peer = Client(3).peer
+        batch = [("asker", peer, wire.Request(*numbered, 3)) for numbered in enumerate(queries)]
+        self.referee.process(self.scheduler, batch, self.now, self._is_alive)
+
+    def _strikes(self, fault):
+        strikes = self.dice.random() < self.odds[fault]
+        self.tally[fault] += strikes
+        return strikes
+
+    def _new_scheduler(self):
+        self.scheduler, self.arrived = Scheduler(self.storage, self._is_alive), []
+        self.referee.scheduler_died()
+        for sender in [*self.clients, *self.workers]:
+            sender.connect()
+
+    def _lost_link(self):
+        if self.workers:
+            worker = self.dice.choice(self.workers)
+            self._hang_up(worker)
+            worker.connect()
+
+    def _clock_jump(self):
+        self.now += self.dice.uniform(-100, 100)
+
+    def _worker_change(self):
+        dice = self.dice
+        worker = dice.choice(self.workers) if self.workers else None
+        if worker and dice.random() < 0.3 and not worker.draining:
+            worker.draining = True
+            worker.tell(reports.Drain())
+        elif worker and dice.random() < 0.7:
+            self._hang_up(worker)
+            self.workers.remove(worker)
+        if len(self.workers) < 3 and dice.random() < 0.5:
+            queues = dice.choice([None, self.workload.queues[::2]])
+            self._hire(dice.sample(FLOWS, 3), queues)
+        if len(self.workers) < 3 and dice.random() < 0.8:
+            self._hire()
+
+    def _hire(self, flows=FLOWS, queues=None):
+        self.hired += 1
+        self.workers.append(Worker(f"w{self.hired}", Catalog(flows), queues))
+
+    def _hang_up(self, worker):
+        self.arrived += [(worker.name, *item) for item in self.scheduler.part_with(worker.peer)]
+
+    def _is_alive(self, name):
+        return any(worker.name == name for worker in self.workers)

@@ -1,0 +1,160 @@
+"""What each command and report does to the world."""
+
+from giveway.common import commands, reports
+from simulation.naive import board, rules, runs
+from simulation.naive.world import Refusal, Wait
+
+FAIL_AFTER = 5
+
+
+def settle(world):
+    board.review(world)
+    rules.take_turns(world)
+
+
+def fire_timers(world):
+    while due := [timer for timer in world.timers() if timer[0] <= world.now]:
+        _, run, what = min(due, key=lambda timer: timer[0])
+        if what == "delay":
+            run.not_before = None
+        elif what == "timeout":
+            runs.stop(world, [run], "failed")
+        else:
+            runs.end_wait(run, what, "done" if run.waits[what].kind == "sleep" else "timed_out")
+
+
+def command(world, body, caller=None):
+    """Answers what the scheduler must answer, or raises `Refusal`."""
+    run = world.runs.get(getattr(body, "run_id", None))
+    match body:
+        case commands.Start():
+            return runs.start(world, body, caller)
+        case commands.StopRun():
+            was_live = not run.ended
+            runs.stop(world, [run])
+            return was_live
+        case commands.StopFlow():
+            live = [r for r in world.runs.values() if r.spec.name == body.flow and not r.ended]
+            runs.stop(world, live)
+            return [[r.id for r in live if r.begun], [r.id for r in live if not r.begun]]
+        case commands.HoldFlow():
+            (world.held.add if body.held else world.held.discard)(body.flow)
+        case commands.RetryRun():
+            runs.retry(world, run, body.fresh)
+        case commands.Bump():
+            if run.ended or (run.begun and not run.released):
+                raise Refusal("Refused")
+            runs.bump(world, run)
+        case commands.Answer():
+            if body.question not in run.waits:
+                raise Refusal("Refused")
+            runs.end_wait(run, body.question, "done")
+        case commands.SetSlots(slots=None):
+            world.slots.pop(body.queue, None)
+        case commands.SetSlots():
+            world.slots[body.queue] = body.slots
+        case commands.SaveProject():
+            world.project_slots = body.slots
+        case commands.CreateTasks():
+            return board.create(world, body)
+        case commands.UpdateTask():
+            board.update(world, body)
+        case commands.Relate():
+            board.relate(world, body)
+        case commands.DispatchTask():
+            return board.dispatch_by_hand(world, body)
+    return None
+
+
+def report(world, worker, body):
+    match body:
+        case reports.Hello(draining=False):
+            world.workers[worker] = body
+        case reports.Hello() | reports.Drain():
+            world.workers.pop(worker, None)
+        case reports.Gone():
+            lose(world, worker)
+        case _ if (run := world.runs[body.run_id]).epoch == body.epoch and not run.ended:
+            if run.worker:
+                _while_executing(world, run, body)
+            elif isinstance(body, reports.Wake) and run.begun and not run.ending:
+                run.due = True
+
+
+def lose(world, worker):
+    world.workers.pop(worker, None)
+    for run in sorted(world.live, key=lambda run: run.id):
+        if run.worker == worker:
+            run.crashes += 1
+            if run.crashes >= FAIL_AFTER:
+                runs.finish(world, run, "failed")
+            else:
+                _hand_back(world, run)
+
+
+def _hand_back(world, run):
+    runs.stop_executing(world, run)
+    run.due = not run.ending
+    runs.reap(world)
+
+
+def _while_executing(world, run, body):
+    match body:
+        case reports.Record() if body.outcome.name not in run.outcomes:
+            run.outcomes[body.outcome.name], run.crashes = "done", 0
+        case reports.Once() if body.name not in run.outcomes and not run.ending:
+            try:
+                answer, outcome = command(world, body.command, run), "done"
+                if isinstance(body.command, commands.Start):
+                    run.started[body.name] = answer
+            except Refusal:
+                outcome = "failed"
+            run.outcomes[body.name] = outcome
+        case reports.Await() if not run.ending:
+            _await(world, run, body)
+        case reports.HandBack():
+            _hand_back(world, run)
+        case reports.Finish():
+            if body.retry_after is None or run.ending or run.attempt > run.spec.retries:
+                runs.finish(world, run, str(body.status))
+            else:
+                run.attempt += 1
+                rest = Wait("next_attempt", world.now + body.retry_after, release=True)
+                run.waits = {f"attempt {run.attempt}": rest}
+                _pause(world, run)
+                runs.rewind(world, run, rest.deadline)
+
+
+def _await(world, run, body):
+    named = {spec.name for spec in body.opens}
+    for name in set(run.waits) - named if body.closes is None else body.closes:
+        run.waits.pop(name, None)
+    for spec in body.opens:
+        if spec.name not in run.outcomes and spec.name not in run.waits:
+            _open(world, run, spec)
+    board.review(world)
+    if run.waits and body.pause_on == len(run.waits):
+        _pause(world, run)
+
+
+def _open(world, run, spec):
+    deadline = None if spec.seconds is None else world.now + spec.seconds
+    targets = tuple(world.runs[run_id] for run_id in spec.run_ids)
+    wait = Wait(str(spec.kind), deadline, spec.release, targets, spec.fail_fast, spec.parallel)
+    run.waits[spec.name] = wait
+    if wait.kind == "runs":
+        runs.end_gather_if_over(run, spec.name)
+    if spec.name not in run.waits:
+        return
+    if (wait.kind in ("blockers", "steps") and not run.task) or world.has_loop():
+        runs.end_wait(run, spec.name, "failed")
+        return
+    runs.raise_priority(world, world.targets(run, wait), run.priority)
+    if wait.kind == "blockers":
+        world.uncovered.update(world.blockers(run.task))
+
+
+def _pause(world, run):
+    runs.stop_executing(world, run)
+    run.crashes = 0
+    run.released = all(wait.release for wait in run.waits.values())

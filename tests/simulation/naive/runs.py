@@ -1,0 +1,177 @@
+"""Starting, stopping, ending and retrying runs."""
+
+import json
+
+from simulation.naive.world import Refusal, Run, reach
+
+
+def new_run(world, spec, params, queue, priority):
+    key = spec.key and spec.key.format(**json.loads(params))
+    run = Run(len(world.runs) + 1, spec, queue, key, priority)
+    run.position = world.last_position = max(world.last_position + 1, run.id)
+    world.runs[run.id] = run
+    return run
+
+
+def child_priority(spec, parent):
+    return max(parent.priority, spec.priority) if spec.priority else parent.priority
+
+
+def start(world, command, caller):
+    return [_start_one(world, command, params, caller).id for params in command.params]
+
+
+def _start_one(world, command, params, caller):
+    spec, forced = command.flow, command.force_removal
+    key = spec.key and spec.key.format(**json.loads(params))
+    of_flow = [run for run in world.live if run.spec.name == spec.name]
+    busy = [run for run in of_flow if run.key == key and not run.ending]
+    if spec.on_busy == "skip" and busy and not forced:
+        return min(busy, key=lambda run: run.id)
+    priority = command.priority
+    if priority is None:
+        priority = child_priority(spec, caller) if caller else spec.priority
+    run = new_run(world, spec, params, command.queue or spec.queue or spec.name, priority)
+    run.starter, run.detached = caller, command.detached
+    run.not_before = world.now + command.delay if command.delay else None
+    if spec.on_busy == "latest" and (queued := [rival for rival in busy if not rival.begun]):
+        run.position = min(rival.position for rival in queued)
+        stop(world, queued)
+    replaces = forced or spec.on_busy == "replace"
+    if replaces:
+        going = [rival for rival in (of_flow if forced else busy) if rival.begun]
+        stop(world, going)
+        run.replaces = [rival for rival in going if not rival.ended]
+    _enqueue(world, run)
+    if replaces:
+        bump(world, run)
+    return run
+
+
+def _enqueue(world, run):
+    starter = run.starter
+    run.parent = starter if starter and not (starter.ending or run.detached) else None
+    world.live.append(run)
+
+
+def bump(world, run):
+    line = [r for r in world.live if r.queue == run.queue and (r.released or not r.begun)]
+    run.position = min(other.position for other in line) - 1
+    run.priority = max(other.priority for other in line)
+
+
+def raise_priority(world, targets, priority):
+    for node in reach(targets, world.waits_on):
+        if isinstance(node, Run):
+            node.priority = max(node.priority, priority)
+
+
+def stop(world, runs, ending="stopped"):
+    for run in sorted(runs, key=lambda run: run.id):
+        _doom(world, run, ending, with_parent=False)
+    reap(world)
+
+
+def _doom(world, run, ending, with_parent):
+    if not run.ending:
+        run.ending, run.with_parent, run.due, run.waits = ending, with_parent, False, {}
+        for child in world.children(run):
+            _doom(world, child, "stopped", with_parent=True)
+
+
+def stop_executing(world, run):
+    run.worker = None
+    run.spent += max(world.now - run.since, 0)
+
+
+def finish(world, run, ending):
+    stop_executing(world, run)
+    if ending == "done" and not run.ending:
+        run.ending, run.waits = ending, {}
+        _end(world, run)
+    else:
+        stop(world, [run], ending)
+
+
+def reap(world):
+    while over := [
+        run
+        for run in world.live
+        if run.ending and not run.worker and not (run.begun and world.children(run))
+    ]:
+        _end(world, over[0])
+
+
+def _end(world, run):
+    run.ended = True
+    world.live.remove(run)
+    for other in world.live:
+        if other.parent is run:
+            other.parent = None
+        if run in other.replaces:
+            other.replaces.remove(run)
+        for name, wait in list(other.waits.items()):
+            if run in wait.targets:
+                end_gather_if_over(other, name)
+    if run.task and run.ending == "done" and not run.task.done:
+        if world.blockers(run.task):
+            world.uncovered.add(run.task)
+        else:
+            run.task.done = True
+
+
+def end_gather_if_over(run, name):
+    wait = run.waits[name]
+    failed = any(target.ended and target.ending != "done" for target in wait.targets)
+    if (failed and wait.fail_fast) or all(target.ended for target in wait.targets):
+        end_wait(run, name, "failed" if failed else "done")
+
+
+def end_wait(run, name, outcome):
+    if run.waits.pop(name).kind != "next_attempt":
+        run.outcomes[name] = outcome
+    run.due = not run.worker
+
+
+def retry(world, run, fresh):
+    if not run.ended or (run.ending == "done" and not fresh):
+        raise Refusal("Refused")
+    _requeue(world, run, None)
+    if fresh:
+        run.outcomes = {}
+    rewind(world, run, None)
+
+
+def rewind(world, top, not_before):
+    pending = [top]
+    for run in pending:
+        run.outcomes = {name: how for name, how in run.outcomes.items() if how == "done"}
+        kept = {child for name in run.outcomes for child in run.started.get(name, ())}
+        for child in world.runs.values():
+            is_unlucky = child.ended and (child.ending == "failed" or child.with_parent)
+            is_needed = child.task.latest is child if child.task else child.id in kept
+            if child.starter is run and is_unlucky and is_needed:
+                try:
+                    _requeue(world, child, not_before)
+                    pending.append(child)
+                except Refusal:
+                    pass
+
+
+def _requeue(world, run, not_before):
+    task, before = run.task, dict(vars(run))
+    if task and (task.run or task.done):
+        raise Refusal("Refused")
+    fresh = Run(run.id, run.spec, run.queue, run.key, run.priority, not_before=not_before)
+    kept = ("task", "starter", "detached", "epoch", "outcomes", "started")
+    vars(run).update(vars(fresh) | {name: before[name] for name in kept})
+    _enqueue(world, run)
+    if task:
+        latest, task.latest = task.latest, run
+    if world.has_loop():
+        world.live.remove(run)
+        vars(run).update(before)
+        if task:
+            task.latest = latest
+        raise Refusal("Deadlock")
+    run.position = world.last_position = world.last_position + 1

@@ -1,0 +1,204 @@
+"""All runs and tasks there have ever been, and what follows from them."""
+
+from dataclasses import dataclass, field
+
+
+class Violation(AssertionError):
+    """The scheduler and the rules disagree."""
+
+
+class Refusal(Exception):
+    """Its argument is the name of the error that the scheduler must answer with."""
+
+
+def require(holds, complaint):
+    if not holds:
+        raise Violation(complaint)
+
+
+@dataclass(eq=False)
+class Wait:
+    kind: str
+    deadline: float | None = None
+    release: bool = False
+    targets: tuple = ()
+    fail_fast: bool = False
+    parallel: bool = False
+
+
+@dataclass(eq=False, repr=False)
+class Run:
+    id: int
+    spec: object
+    queue: str
+    key: str | None
+    priority: int
+    position: int = 0
+    task: "Task | None" = None
+    starter: "Run | None" = None
+    detached: bool = False
+    parent: "Run | None" = None  # while attached
+    not_before: float | None = None
+    replaces: list = field(default_factory=list)
+    begun: bool = False
+    worker: str | None = None  # while it executes
+    released: bool = False
+    due: bool = False
+    ending: str | None = None
+    with_parent: bool = False
+    ended: bool = False
+    epoch: int = 0
+    attempt: int = 1
+    crashes: int = 0
+    spent: float = 0.0
+    since: float = 0.0
+    waits: dict = field(default_factory=dict)
+    outcomes: dict = field(default_factory=dict)
+    started: dict = field(default_factory=dict)  # run ids, by the name of the call
+
+    def __repr__(self):
+        return f"run {self.id}"
+
+    def order(self):
+        return (-self.priority, self.position, self.id)
+
+
+@dataclass(eq=False, repr=False)
+class Task:
+    id: int
+    flow: str | None
+    params: str
+    queue: str | None
+    branch: str | None
+    done: bool
+    parent: "Task | None" = None
+    latest: Run | None = None
+
+    def __repr__(self):
+        return f"task {self.id}"
+
+    @property
+    def run(self):
+        return self.latest if self.latest and not self.latest.ended else None
+
+
+class World:
+    def __init__(self, specs):
+        self.specs = {spec.name: spec for spec in specs}
+        self.now = 0.0
+        self.runs = {}
+        self.live = []
+        self.tasks = {}
+        self.relations = set()  # (waiter's id, needed task's id, kind)
+        self.project_slots = 1
+        self.slots = {}
+        self.held = set()
+        self.workers = {}  # the hello of each one that takes runs
+        self.last_position = 0
+        self.uncovered = set()  # blockers that a Wait has yet to dispatch
+        self.witness = None
+
+    def needs(self, task, kinds=("blocks", "follows")):
+        if task.done:
+            return []
+        ids = {other for own, other, kind in self.relations if own == task.id and kind in kinds}
+        return [self.tasks[other] for other in sorted(ids) if not self.tasks[other].done]
+
+    def blockers(self, task):
+        return self.needs(task, ["blocks"])
+
+    def steps(self, plan):
+        return [task for task in self.tasks.values() if task.parent is plan and not task.done]
+
+    def children(self, run):
+        return [child for child in self.live if child.parent is run]
+
+    def targets(self, run, wait):
+        if wait.kind == "blockers":
+            return self.needs(run.task)
+        if wait.kind == "steps":
+            return self.steps(run.task) + self.blockers(run.task)
+        return [target for target in wait.targets if not target.ended]
+
+    def waits_on(self, node):
+        if isinstance(node, Task):
+            return self.needs(node) + ([node.run] if node.run and not node.done else [])
+        if node.ending:
+            return self.children(node)
+        if not node.begun:
+            replaced = [run for run in node.replaces if not run.ended]
+            return replaced + (self.needs(node.task) if node.task else [])
+        return [target for wait in node.waits.values() for target in self.targets(node, wait)]
+
+    def has_loop(self):
+        def edges(node):
+            is_open_task = isinstance(node, Task) and not node.done
+            return self.waits_on(node) + (self.steps(node) if is_open_task else [])
+
+        graph = {node: edges(node) for node in [*self.live, *self.tasks.values()]}
+        return any(node in reach(graph[node], graph.get) for node in graph)
+
+    def next_step(self, plan):
+        """The lowest step that has no other step to come before it."""
+        steps = self.steps(plan)
+
+        def earlier(task):
+            return self.needs(task) + self.steps(task)
+
+        return next(step for step in steps if reach(earlier(step), earlier).isdisjoint(steps))
+
+    def current_steps(self, run, wait):
+        steps = self.steps(run.task)
+        return steps if wait.parallel or not steps else [self.next_step(run.task)]
+
+    def status(self, run):
+        if run.ending:
+            return run.ending if run.ended else "stopping"
+        if not run.begun:
+            return "queued"
+        if run.worker:
+            return "running"
+        if not run.due and any(self._needs_person(run, wait) for wait in run.waits.values()):
+            return "needs_you"
+        return "blocked"
+
+    def _needs_person(self, run, wait):
+        if wait.kind == "blockers":
+            return any(task.run is None for task in self.blockers(run.task))
+        if wait.kind == "steps":
+            steps = self.current_steps(run, wait)
+            return any(not step.run or self.status(step.run) == "needs_you" for step in steps)
+        return wait.kind == "ask"
+
+    def takers(self, run):
+        return [
+            name
+            for name, hello in self.workers.items()
+            if (hello.queues is None or run.queue in hello.queues)
+            and any(
+                spec.name == run.spec.name and run.spec.version in (None, spec.version)
+                for spec in hello.catalog.flows
+            )
+        ]
+
+    def timers(self):
+        """(when, the run, what of it), where that is a wait's name, "delay" or "timeout"."""
+        for run in self.live:
+            if run.not_before is not None:
+                yield run.not_before, run, "delay"
+            if run.worker and not run.ending and run.spec.timeout is not None:
+                yield run.since + run.spec.timeout - run.spent, run, "timeout"
+            for name, wait in run.waits.items():
+                if wait.deadline is not None:
+                    yield wait.deadline, run, name
+
+
+def reach(starts, edges):
+    """The starts, and all that any chain of edges leads to from them."""
+    found, pending = set(), list(starts)
+    while pending:
+        node = pending.pop()
+        if node not in found:
+            found.add(node)
+            pending += edges(node)
+    return found

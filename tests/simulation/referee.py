@@ -1,0 +1,145 @@
+"""Gives each batch to the scheduler and to the naive world, and compares the two."""
+
+import msgspec
+
+from giveway.common import commands, reports, wire
+from simulation import checks
+from simulation.naive import messages, rules
+from simulation.naive.world import Refusal, require
+
+
+class Referee:
+    def __init__(self, storage, world, tally):
+        self.storage, self.world, self.tally = storage, world, tally
+        self.history = []
+        self.last_event = 0
+        self.held_up = []  # reports that a failed commit has left with the scheduler
+        self.greeted = {}  # the worker on each connection
+        self.receipts = {}
+
+    def scheduler_died(self):
+        self.held_up, self.greeted, self.world.workers = [], {}, {}
+
+    def process(self, scheduler, batch, now, is_alive):
+        """`batch` holds (the sender's name, its peer, the request)."""
+        world, ledger = self.world, scheduler.ledger
+        heard = {peer: len(peer.outbox) for _, peer, _ in [*self.held_up, *batch]}
+        scheduler.process([item[1:] for item in batch], now)
+        replies = {
+            (peer, reply.seq): reply
+            for peer, earlier in heard.items()
+            for reply in peer.outbox[earlier:]
+            if isinstance(reply, wire.Reply)
+        }
+        batch, self.held_up = self.held_up + batch, []
+        self._note(batch, replies, now)
+        if self.storage.failing:
+            self._check_failed(batch, replies)
+            return
+        witness = world.witness = checks.Witness(self.storage.sql, self.last_event, self.tally)
+        self.last_event += len(witness.events)
+        self.history += [f"    -> {event}" for event in witness.events]
+        if scheduler.ledger is not ledger:
+            self.tally["rebuild"] += 1
+            world.last_position = max((run.position for run in world.live), default=0)
+        were_live = {run.id for run in world.live}
+        self._catch_up(now, is_alive)
+        for name, peer, request in batch:
+            reply = replies.get((peer, request.seq))
+            require(reply, f"{request} got no answer")
+            self._apply(name, peer, request, reply)
+        if witness.turns:
+            rules.check_seen(rules.Moment(world), witness.turns[-1])
+            require(False, f"no rule allows {witness.turns[-1]}")
+        named = {run_id for run_id, _, _ in witness.events if run_id}
+        checks.check_store(self.storage.sql, world, were_live | named)
+        if timers := [timer[0] for timer in world.timers()]:
+            due = scheduler.next_due(now)
+            require(due is not None and due <= min(timers), f"it would sleep past {min(timers)}")
+
+    def _note(self, batch, replies, now):
+        for name, _, request in batch:
+            if not isinstance(request.body, commands.Query):
+                self.history.append(_Line(now, name, request))
+        for reply in replies.values():
+            if reply.error:
+                self.history.append(f"    -> {reply.error}")
+                require("A fault in giveway" not in reply.error[1], reply.error[1])
+
+    def _check_failed(self, batch, replies):
+        self.history.append("    -> the commit fails")
+        self.held_up = [item for item in batch if isinstance(item[2].body, reports.Report)]
+        for reply in replies.values():
+            require(reply.error, f"{reply} acknowledges what was not stored")
+        checks.check_store(self.storage.sql, self.world, set())
+
+    def _catch_up(self, now, is_alive):
+        world = self.world
+        world.now = now
+        for name in sorted({run.worker for run in world.live if run.worker}):
+            if name not in self.greeted.values() and not is_alive(name):
+                messages.lose(world, name)
+        messages.fire_timers(world)
+        messages.settle(world)
+
+    def _apply(self, name, peer, request, reply):
+        world, body = self.world, request.body
+        if isinstance(body, commands.Explain):
+            if not world.runs[body.run_id].ended:
+                checks.check_why(rules.Moment(world), reply.unwrap())
+            return
+        if isinstance(body, commands.Loans):
+            checks.check_loans(world, reply.unwrap())
+            return
+        if isinstance(body, reports.Once) and reply.error:
+            # A command that was undone halfway is refused outright, and leaves no outcome.
+            expected = self._answer(wire.Request(request.seq, body.command, name))
+            require(reply.error[0] == expected, f"{body} was refused")
+        elif isinstance(body, reports.Report):
+            require(not reply.error, f"{body} was refused")
+            if isinstance(body, reports.Hello):
+                self.greeted[peer] = name
+            if peer in self.greeted:
+                messages.report(world, name, body)
+            if isinstance(body, reports.Gone):
+                self.greeted.pop(peer, None)
+        else:
+            expected = self._answer(request)
+            answer = reply.error[0] if reply.error else msgspec.json.encode(reply.value)
+            require(answer == expected, f"{body} was answered {answer}, and not {expected}")
+        messages.settle(world)
+
+    def _answer(self, request):
+        name = (request.client, request.seq)
+        if name in self.receipts:
+            self.tally["repeat"] += 1
+            return self.receipts[name]
+        try:
+            self.receipts[name] = msgspec.json.encode(messages.command(self.world, request.body))
+        except Refusal as refusal:
+            self.tally[refusal.args[0]] += 1
+            return refusal.args[0]
+        return self.receipts[name]
+
+
+class _Line:
+    """Spelled out only if the history is shown."""
+
+    def __init__(self, now, name, request):
+        self.now, self.name, self.body = now, name, request.body
+
+    def __str__(self):
+        return f"{self.now:.1f} {self.name}: {_brief(self.body)}"
+
+
+def _brief(value):
+    if isinstance(value, list):
+        return f"[{', '.join(map(_brief, value))}]"
+    if not isinstance(value, msgspec.Struct):
+        return str(value)
+    shown = [
+        f"{field.name}={_brief(part)}"
+        for field in msgspec.structs.fields(value)
+        if (part := getattr(value, field.name)) not in (field.default, [], "", "default")
+    ]
+    return f"{type(value).__name__}({' '.join(shown)})"

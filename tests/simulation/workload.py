@@ -1,0 +1,290 @@
+"""What people and flows do, at random.
+
+Each seed has a temper of its own: it leaves some features out and stresses others, which reaches
+corners that an even mix of everything never would.
+"""
+
+from msgspec.structs import replace
+
+from giveway.common import commands, reports
+from giveway.common.catalog import Catalog, FlowSpec
+from giveway.common.outcomes import STEP, Outcome, Result
+from giveway.common.status import OnBusy, Relation, Status, WaitKind
+
+PROJECT = "default"
+FLOWS = [
+    FlowSpec(PROJECT, "plain"),
+    FlowSpec(PROJECT, "keyed", key="{k}"),
+    FlowSpec(PROJECT, "twice", key="{k}", key_slots=2),
+    FlowSpec(PROJECT, "eager", queue="a", priority=2, retries=2, version="1"),
+]
+_CROWD = 14  # live runs, or open tasks, past which few more are made
+_COMMANDS = {
+    "start": 8, "stop": 1, "stop_flow": 0.2, "hold": 0.4, "retry": 1, "bump": 1, "slots": 1.5,
+    "answer": 1, "create": 4, "relate": 4, "unrelate": 1, "dispatch": 5, "done": 1, "reopen": 1.5,
+    "move": 1.5, "give_flow": 0.3,
+}  # fmt: skip
+_DEEDS = {"finish": 3, "fail": 1, "step": 0.5, "spawn": 5, "call": 1, "uncover": 2, "wait": 6}
+_WAITS = {"children": 4, "others": 3, "sleep": 1, "ask": 0.5, "blockers": 4, "steps": 4}
+_BOARD = {"create", "relate", "unrelate", "dispatch", "done", "reopen", "move", "give_flow"}
+_ODDS = {
+    "key": 0.7, "priority": 0.5, "delay": 0.1, "timeout": 0.15, "release": 0.4, "on_busy": 0.2,
+    "force": 0.08, "detached": 0.3, "several": 0.4, "fail_fast": 0.7, "parallel": 0.8,
+}  # fmt: skip
+
+
+class Workload:
+    def __init__(self, dice, world):
+        self.dice, self.world = dice, world
+        self.queues = ["a", "b", "main", "c"][: dice.choice([1, 2, 2, 3, 4])]
+        self.keys = "xyz"[: dice.choice([1, 2, 3])]
+        self.odds = {name: most * dice.choice([0, 0.4, 1]) for name, most in _ODDS.items()}
+        self.commands, self.deeds, self.waits = map(self._tempered, (_COMMANDS, _DEEDS, _WAITS))
+        self.commands["start"] += 1
+        self.deeds["finish"] += 1
+        self.deeds["wait"] += 3
+        self.waits["children"] += 1
+        if dice.random() < 0.5:
+            self.commands |= dict.fromkeys(_BOARD, 0)
+        else:
+            self.commands |= {"start": 0.5, "create": 2, "dispatch": 6}
+            self.deeds |= {"uncover": 5, "spawn": self.deeds["spawn"] / 4}
+            self.waits[dice.choice(["blockers", "steps"])] += 8
+        self.calls = 0
+        self.next_wait = {}  # by run: the kind that follows from what it did last
+        self.open_waits = {}  # by run: what a replay comes to again
+
+    def set_up(self):
+        yield commands.Declare(Catalog(FLOWS))
+        for queue in self.queues:
+            yield commands.SetSlots(PROJECT, queue, self.dice.choice([1, 1, 1, 2, 2, 3]))
+
+    def command(self):
+        while True:
+            if command := getattr(self, f"_{self._pick(self.commands)}")():
+                return command
+
+    def act(self, worker, execution):
+        """One step of a flow's code."""
+        run = self.world.runs[execution.order.run_id]
+        deed = self._pick(self.deeds)
+        if run.id in self.next_wait and self.dice.random() < 0.7:
+            deed = "wait"
+        if deed in ("spawn", "uncover") and self._is_crowded():
+            deed = "wait" if self.dice.random() < 0.5 else "finish"
+        if deed == "spawn":
+            self.next_wait[run.id] = "children"
+            worker.ask(execution, reports.Once, self._name("start flow"), "", self._new_runs())
+        elif deed == "uncover" and run.task:
+            kind = self.next_wait[run.id] = self.dice.choice(["blockers", "steps"])
+            relation = {"parent": run.task.id} if kind == "steps" else {"blocks": [run.task.id]}
+            tasks = [self._new_task(**relation) for _ in range(self.dice.randint(1, 3))]
+            create = commands.CreateTasks(PROJECT, tasks)
+            worker.ask(execution, reports.Once, self._name("add"), "", create)
+        elif deed == "call" and not isinstance(command := self.command(), commands.Start):
+            worker.ask(execution, reports.Once, self._name("call"), "", command)
+        elif deed == "step":
+            outcome = Outcome(0, self._name("step"), STEP, "", Result.DONE, "null")
+            worker.ask(execution, reports.Record, outcome)
+        elif deed == "fail":
+            rest = self.dice.choice([None, self._seconds()])
+            worker.let_go(execution, reports.Finish, Status.FAILED, None, "Oops", rest)
+        elif deed == "finish":
+            worker.let_go(execution, reports.Finish, Status.DONE, "null")
+        else:
+            self._await(worker, execution, run)
+
+    def _await(self, worker, execution, run):
+        waits, closes = execution.waits, []
+        if not execution.has_paused and self.dice.random() < 0.7:
+            waits |= self.open_waits.get(run.id, {})
+        for name in list(waits):
+            if name in run.outcomes:
+                del waits[name]
+            elif self.dice.random() < 0.15:
+                closes.append(waits.pop(name).name)
+        while not waits or (len(waits) < 3 and self._by_chance("several")):
+            spec = self._new_wait(run)
+            waits[spec.name] = spec
+        self.open_waits[run.id] = dict(waits)
+        execution.paused = self.dice.random() < 0.9
+        pause_on = len(waits) if execution.paused else None
+        if execution.paused and not execution.has_paused:
+            execution.has_paused, closes = True, None
+        worker.ask(execution, reports.Await, list(waits.values()), closes, pause_on)
+
+    def _new_wait(self, run):
+        dice, on_tasks = self.dice, ("blockers", "steps")
+        kind = self.next_wait.pop(run.id, None) or self._pick(self.waits)
+        while kind in on_tasks and not run.task and dice.random() < 0.97:
+            kind = self._pick(self.waits)
+        spec = reports.WaitSpec(self._name(kind), WaitKind.RUNS, release=self._by_chance("release"))
+        if kind == "sleep" or self._by_chance("timeout"):
+            spec.seconds = self._seconds()
+        if kind in ("children", "others"):
+            own = [r for r in self.world.live if r.starter is run and kind == "children"]
+            others = dice.choice([self.world.live] * 5 + [self._recent_runs()]) or [run]
+            runs = own or dice.choices(others, k=dice.choice([1, 1, 2, 3]))
+            spec.run_ids, spec.fail_fast = [r.id for r in runs], self._by_chance("fail_fast")
+        else:
+            spec.kind, spec.parallel = WaitKind(kind), self._by_chance("parallel")
+        return spec
+
+    def _is_crowded(self):
+        return max(len(self.world.live), len(self._tasks(done=False)) - 6) > _CROWD
+
+    def _start(self):
+        if len(self.world.live) < _CROWD or self.dice.random() < 0.1:
+            return self._new_runs()
+        return None
+
+    def _new_runs(self):
+        dice, spec = self.dice, self._some_flow()
+        if self._by_chance("timeout"):
+            spec = replace(spec, timeout=self._seconds())
+        if self._by_chance("on_busy"):
+            spec = replace(spec, on_busy=dice.choice(list(OnBusy)))
+        if dice.random() < 0.2:
+            spec = replace(spec, retries=1)
+        return commands.Start(
+            spec,
+            [self._params() for _ in range(dice.choice([1, 1, 1, 2, 3]))],
+            queue=dice.choice(self.queues) if dice.random() < 0.95 else None,
+            priority=dice.randint(-1, 3) if self._by_chance("priority") else None,
+            delay=self._seconds() if self._by_chance("delay") else None,
+            detached=self._by_chance("detached"),
+            force_removal=self._by_chance("force"),
+        )
+
+    def _stop(self):
+        return (run := self._one(self.world.live)) and commands.StopRun(run.id)
+
+    def _stop_flow(self):
+        return commands.StopFlow(PROJECT, self._some_flow().name)
+
+    def _hold(self):
+        flow = self._one(sorted(self.world.held)) or self._some_flow().name
+        return commands.HoldFlow(PROJECT, flow, flow not in self.world.held)
+
+    def _retry(self):
+        runs = self._recent_runs()
+        unlucky = [run for run in runs if run.ending in ("failed", "stopped")]
+        run = self._one(unlucky if self.dice.random() < 0.8 else runs)
+        return run and commands.RetryRun(run.id, fresh=self.dice.random() < 0.2)
+
+    def _bump(self):
+        return (run := self._one(self.world.live)) and commands.Bump(run.id)
+
+    def _slots(self):
+        slots = self.dice.choice([0, 1, 1, 1, 2, 2, 3, None])
+        if slots is not None and self.dice.random() < 0.15:
+            return commands.SaveProject(PROJECT, slots)
+        return commands.SetSlots(PROJECT, self.dice.choice(self.queues), slots)
+
+    def _answer(self):
+        return self._one(questions(self.world))
+
+    def _create(self):
+        if len(self._tasks(done=False)) > _CROWD:
+            return None
+        count = self.dice.choice([1, 1, 2, 4])
+        known = [task.id for task in self._tasks()]
+        tasks = []
+        for place in range(1, count + 1):
+            others = known + [-other for other in range(1, count + 1) if other != place] * 3
+            picks = {
+                name: [self.dice.choice(others)]
+                for name in ("blocks", "blocked_by", "follows", "parent")
+                if others and self.dice.random() < 0.25
+            }
+            tasks.append(self._new_task(parent=picks.pop("parent", [None])[0], **picks))
+        return commands.CreateTasks(PROJECT, tasks)
+
+    def _new_task(self, **relations):
+        dice = self.dice
+        return commands.NewTask(
+            "work",
+            self._some_flow().name if dice.random() < 0.92 else None,
+            self._params(),
+            dice.choice(self.queues) if dice.random() < 0.8 else None,
+            branch=dice.choice([None, None, "a", "branch"]),
+            done=dice.random() < 0.03,
+            **relations,
+        )
+
+    def _relate(self):
+        one, other = self._one(self._tasks()), self._one(self._tasks())
+        kind = self.dice.choice([Relation.BLOCKS, Relation.BLOCKS, Relation.FOLLOWS])
+        return one and other and one is not other and commands.Relate(one.id, kind, other.id)
+
+    def _unrelate(self):
+        tasks = self.world.tasks
+        found = self._one([r for r in sorted(self.world.relations) if not tasks[r[1]].done])
+        if found is None:
+            return None
+        one, other = found[:2] if found[2] == "follows" else found[1::-1]
+        return commands.Relate(one, Relation(found[2]), other, remove=True)
+
+    def _dispatch(self):
+        return (task := self._one(self._tasks())) and commands.DispatchTask(task.id)
+
+    def _done(self):
+        return self._update(self._tasks(), done=True)
+
+    def _reopen(self):
+        return self._update(self._tasks(done=True), done=False)
+
+    def _move(self):
+        plan = self._one([*self._tasks(), None])
+        return self._update(self._tasks(), parent=plan and plan.id)
+
+    def _give_flow(self):
+        return self._update(self._tasks(), flow=self.dice.choice([None, "plain", "keyed"]))
+
+    def _update(self, tasks, **changes):
+        return (task := self._one(tasks)) and commands.UpdateTask(task.id, changes)
+
+    def _tasks(self, done=None):
+        """Mostly open ones, unless told."""
+        done = self.dice.random() < 0.1 if done is None else done
+        tasks = [task for task in self.world.tasks.values() if task.done == done]
+        return tasks[-8:] if done else tasks
+
+    def _recent_runs(self):
+        return list(self.world.runs.values())[-_CROWD:]
+
+    def _some_flow(self):
+        if self._by_chance("key"):
+            return self.dice.choice([FLOWS[1], FLOWS[1], FLOWS[2]])
+        return FLOWS[3] if self._by_chance("priority") and self.dice.random() < 0.5 else FLOWS[0]
+
+    def _params(self):
+        return f'{{"k": "{self.dice.choice(self.keys)}"}}'
+
+    def _seconds(self):
+        return self.dice.uniform(1, 40)
+
+    def _name(self, label):
+        self.calls += 1
+        return f"{label}#{self.calls}"
+
+    def _by_chance(self, feature):
+        return self.dice.random() < self.odds[feature]
+
+    def _one(self, choices):
+        return self.dice.choice(choices) if choices else None
+
+    def _pick(self, weights):
+        return self.dice.choices(list(weights), list(weights.values()))[0]
+
+    def _tempered(self, weights):
+        return {name: weight * self.dice.choice([0, 0.3, 1, 2]) for name, weight in weights.items()}
+
+
+def questions(world):
+    return [
+        commands.Answer(run.id, name, "true")
+        for run in world.live
+        for name, wait in run.waits.items()
+        if wait.kind == "ask"
+    ]
