@@ -1,21 +1,27 @@
-"""Finding and importing a user's flows. A file that does not load holds up no other."""
+"""Finding and loading a user's flows. A file that does not load holds up no other."""
 
 import importlib
-import importlib.util
-import sys
+import inspect
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from giveway.api import importing
 from giveway.api.app import App, offering
 from giveway.api.flow import Flow
+from giveway.api.step import Step
 from giveway.common.catalog import Catalog
 from giveway.common.checks import storable
 from giveway.common.errors import GivewayError, InvalidInput, NotFound, unknown
 from giveway.operations import locating
 from giveway.operations.client import Client
 from giveway.workers import failures
+
+_YAML = (".yaml", ".yml")
+_SUFFIXES = (".py", *_YAML)
 
 
 @dataclass
@@ -49,100 +55,111 @@ class Loaded:
 
 def load(flows: str | None = None, db: str | None = None, *, create: bool = True) -> Loaded:
     """`flows` is a file, a folder or `pkg.module:app`; else flows.py and flows/ are used."""
+    return load_files(*locate(flows), db=db, create=create)
+
+
+def locate(flows: str | None) -> tuple[Path, list[Path], list[App]]:
+    """The project's folder, its flow files, and the apps that `pkg.module:app` names."""
+    if flows and not Path(flows).exists():
+        return Path.cwd(), [], _from_module(flows)
+    return *flow_files(flows), []
+
+
+def load_files(
+    folder: Path,
+    files: list[Path],
+    apps: Iterable[App] = (),
+    *,
+    db: str | None = None,
+    create: bool = True,
+) -> Loaded:
     broken: dict[str, str] = {}
-    if flows is not None and not Path(flows).exists():
-        apps, folder = _from_module(flows), Path()
-    else:
-        folder, files = flow_files(flows)
-        sys.path.insert(0, str(folder))
-        apps = [app for file in files for app in _from_file(file, folder, broken)]
-    apps = list(dict.fromkeys(apps))
+    written = [file for file in files if is_yaml(file)]
+    found = [app for f in files if not is_yaml(f) for app in _from_file(f, folder, broken)]
+    apps = list(dict.fromkeys([*apps, *found]))
+    _withdraw(apps, broken)
+    broken |= _namesakes(apps)
+    _withdraw(apps, broken)
+    loaded = Loaded(Client(_database(apps, db, folder), create=create), apps, broken)
+    if written:
+        _add_yaml(loaded, written)
     for app in apps:
-        # A file that failed half way may have registered flows with an app that others share.
-        app.flows = {name: flow for name, flow in app.flows.items() if flow.spec.file not in broken}
-    _refuse_namesakes(apps)
-    client = Client(_database(apps, db, folder), create=create)
-    for app in apps:
-        app.use(client)
-    return Loaded(client, apps, broken)
+        app.use(loaded.client)
+    return loaded
 
 
 def flow_files(flows: str | None) -> tuple[Path, list[Path]]:
     """The folder that the files are imported from, and the files."""
     place = Path(flows or ".").resolve()
     if place.is_file():
-        return place.parent, [place]
-    if flows is not None and place.name != "flows" and not _standard_files(place):
-        return place, _files_in(place)
-    root = place.parent if flows is not None and place.name == "flows" else place
-    return root, _files_in(place) if root != place else _standard_files(root)
+        return home_of(place), [place]
+    if flows and place.name == "flows" and not standard_files(place):
+        return place.parent, files_in(place)
+    return place, standard_files(place) or (files_in(place) if flows else [])
 
 
-def _standard_files(root: Path) -> list[Path]:
-    return [*filter(Path.is_file, [root / "flows.py"]), *_files_in(root / "flows")]
+def home_of(file: Path) -> Path:
+    """flows.py and the files in flows/ belong together."""
+    is_inside = file.parent.name == "flows" and not standard_files(file.parent)
+    return file.parent.parent if is_inside else file.parent
 
 
-def _files_in(folder: Path) -> list[Path]:
-    found = sorted(folder.glob("*.py"))
-    return [file for file in found if file.name == "__init__.py" or file.name[0] not in "._"]
+def standard_files(root: Path) -> list[Path]:
+    return [*filter(Path.is_file, [root / "flows.py"]), *files_in(root / "flows")]
+
+
+def files_in(folder: Path) -> list[Path]:
+    return sorted(
+        file
+        for file in folder.glob("*")
+        if file.suffix.lower() in _SUFFIXES
+        and (file.name == "__init__.py" or file.name[0] not in "._")
+        and not file.is_dir()
+    )
+
+
+def is_yaml(file: Path) -> bool:
+    return file.suffix.lower() in _YAML
+
+
+def file_key(file: Path) -> str:
+    """What `Loaded.broken` and a flow's spec call the file."""
+    return storable(os.path.realpath(file))
 
 
 def _from_file(file: Path, folder: Path, broken: dict[str, str]) -> list[App]:
     try:
-        return _apps_in(_import(file, folder))
+        return _apps_in(importing.import_file(file, folder))
     except (Exception, SystemExit) as error:
-        broken[storable(str(file.resolve()))] = _import_error(error, file)
+        broken[file_key(file)] = importing.describe(error, file)
         return []
 
 
-def _import(file: Path, folder: Path) -> ModuleType:
-    """Under the name that the user's other files would import it by, so it is loaded once."""
-    if file.parent != folder and str(file.parent) not in sys.path:
-        sys.path.insert(1, str(file.parent))  # its neighbours may be imported by their bare names
-    for module in list(sys.modules.values()):
-        if vars(module).get("__file__") == str(file) and module.__name__ != "__main__":
-            return module
-    parts = file.relative_to(folder).with_suffix("").parts
-    is_package = (file.parent / "__init__.py").exists() and file.parent != folder
-    name = ".".join(parts).removesuffix(".__init__") if is_package else file.stem
-    if is_package:
-        return importlib.import_module(name)
-    if name in sys.modules or name in sys.stdlib_module_names:
-        name = f"giveway_flows_{name}"
-    spec = importlib.util.spec_from_file_location(name, file)
-    if spec is None or spec.loader is None:
-        raise InvalidInput("it is not a Python file")
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    if file.parent != folder:
-        sys.modules.setdefault(".".join(parts), module)
-    try:
-        spec.loader.exec_module(module)
-    except BaseException:
-        for alias in (name, ".".join(parts)):
-            if sys.modules.get(alias) is module:
-                del sys.modules[alias]
-        raise
-    return module
+def _add_yaml(loaded: Loaded, files: list[Path]) -> None:
+    from giveway.api.yaml_flows import linking
 
+    def apps_of(project: str) -> list[App]:
+        if all(app.project != project for app in loaded.apps):
+            loaded.apps.append(App(loaded.client.location, project))
+        return [app for app in loaded.apps if app.project == project]
 
-def _import_error(error: BaseException, file: Path) -> str:
-    """One line, with the place in the user's file."""
-    import traceback
-
-    lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)]
-    if isinstance(error, SyntaxError) and error.filename == str(file):
-        return f"line {error.lineno}: {type(error).__name__}: {error.msg}"
-    return (f"line {lines[-1]}: " if lines else "") + failures.headline(error)
+    count = len(loaded.apps)
+    errors = linking.add_flows(files, apps_of)
+    loaded.broken |= {file_key(file): error for file, error in errors.items()}
+    loaded.apps[count:] = [app for app in loaded.apps[count:] if app.flows]
 
 
 def _from_module(target: str) -> list[App]:
     name, _, attribute = target.partition(":")
-    if name.endswith(".py") or not all(part.isidentifier() for part in name.split(".")):
-        raise NotFound(f"There is no file or folder {target!r} to load flows from.")
-    sys.path.insert(0, str(Path.cwd()))
+    missing = NotFound(f"There is no file, folder or module {target!r} to load flows from.")
+    if name.lower().endswith(_SUFFIXES) or not all(map(str.isidentifier, name.split("."))):
+        raise missing
+    importing.make_importable(Path.cwd())
     try:
         module = importlib.import_module(name)
     except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            raise missing from None
         raise GivewayError(
             f"The flows at {target!r} do not load: {failures.headline(error)}"
         ) from None
@@ -156,19 +173,34 @@ def _from_module(target: str) -> list[App]:
 
 
 def _apps_in(module: ModuleType) -> list[App]:
-    values = list(vars(module).values())
-    return [v.app if isinstance(v, Flow) else v for v in values if isinstance(v, App | Flow)]
+    # By `type`: `isinstance` would wake a lazy object, such as another framework's settings.
+    ours = [v for v in list(vars(module).values()) if issubclass(type(v), App | Flow | Step)]
+    return [value if isinstance(value, App) else value.app for value in ours]
 
 
-def _refuse_namesakes(apps: list[App]) -> None:
-    files: dict[tuple[str, str], str | None] = {}
+def _withdraw(apps: list[App], broken: dict[str, str]) -> None:
+    """An app that files share may hold flows of one that failed half way, or of an earlier load."""
     for app in apps:
-        for name, flow in app.flows.items():
-            if files.setdefault((app.project, name), flow.spec.file) != flow.spec.file:
-                raise InvalidInput(
-                    f"Two flows are named {name!r}: in {files[app.project, name]} and in "
-                    f"{flow.spec.file}. Give one of them another `name`."
-                )
+        app.flows = {
+            name: flow
+            for name, flow in app.flows.items()
+            if flow.spec.file not in broken and not is_yaml(Path(flow.spec.file or ""))
+        }
+        app.schedules = dict.fromkeys(s for s in app.schedules if s.flow in app.flows)
+
+
+def _namesakes(apps: list[App]) -> dict[str, str]:
+    """Neither file is used, since nothing says which of them is meant."""
+    first: dict[tuple[str, str], Flow[..., Any]] = {}
+    errors = {}
+    for flow in (flow for app in apps for flow in app.flows.values()):
+        other = first.setdefault((flow.app.project, flow.name), flow)
+        for one, two in ((flow, other), (other, flow)) if other.spec.file != flow.spec.file else ():
+            errors[str(one.spec.file)] = (
+                f"line {inspect.unwrap(one.function).__code__.co_firstlineno}: A flow in "
+                f"{two.spec.file} is named {flow.name!r} too. Give one another `name`."
+            )
+    return errors
 
 
 def _database(apps: list[App], given: str | None, folder: Path) -> str:

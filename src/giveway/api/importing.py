@@ -1,0 +1,114 @@
+"""Importing a user's Python file under the name that their other files would import it by."""
+
+import importlib
+import importlib.util
+import sys
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+
+from giveway.common.errors import InvalidInput
+from giveway.workers import failures
+
+
+class _Uncached(SourceFileLoader):
+    """Cached bytecode would miss an edit that keeps the file's size, within the same second."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
+def make_importable(folder: Path) -> None:
+    """After the standard library, so that a user's email.py breaks none of our late imports."""
+    if str(folder) not in sys.path:
+        installed = (i for i, entry in enumerate(sys.path) if entry.endswith("-packages"))
+        sys.path.insert(next(installed, len(sys.path)), str(folder))
+
+
+def import_file(file: Path, folder: Path) -> ModuleType:
+    """A file executes once, however many others import it, as `b` or as `flows.b`."""
+    make_importable(folder)
+    if str(file.parent) not in sys.path:
+        sys.path.append(str(file.parent))  # last: flows/stripe.py may import the library stripe
+    if file.name == "__init__.py":
+        return _package(file.parent)
+    bare = [file.stem] if _is_free(file.stem, file) else []
+    if (file.parent / "__init__.py").is_file():
+        names = [f"{_package(file.parent).__name__}.{file.stem}", *bare]
+    else:
+        dotted = [f"{file.parent.name}.{file.stem}"] if file.parent.parent == folder else []
+        names = [*(bare or [f"giveway_flows_{file.stem}"]), *dotted]
+    module = _imported(file) or _execute(file, names)
+    for name in names:
+        sys.modules.setdefault(name, module)
+    return module
+
+
+def describe(error: BaseException, file: Path) -> str:
+    """With the place in the user's file."""
+    import traceback
+
+    lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)]
+    if isinstance(error, SyntaxError) and error.filename == str(file):
+        return f"line {error.lineno}: {type(error).__name__}: {error.msg}"
+    return (f"line {lines[-1]}: " if lines else "") + failures.headline(error)
+
+
+def _package(folder: Path) -> ModuleType:
+    file, parent = folder / "__init__.py", folder.parent
+    if (parent / "__init__.py").is_file() and parent != folder:
+        name = f"{_package(parent).__name__}.{folder.name}"
+    else:
+        if str(parent) not in sys.path:
+            sys.path.append(str(parent))
+        name = folder.name if _is_free(folder.name, file) else f"giveway_flows_{folder.name}"
+    return _imported(file) or _execute(file, [name])
+
+
+def _is_free(name: str, file: Path) -> bool:
+    """Whether `import name` could mean nothing but this file."""
+    if "." in name:
+        return False
+    if name in sys.modules:
+        return _file_of(sys.modules[name]) == str(file)
+    spec = importlib.util.find_spec(name)
+    return spec is None or spec.origin in (None, str(file))
+
+
+def _imported(file: Path) -> ModuleType | None:
+    modules = (module for name, module in list(sys.modules.items()) if name != "__main__")
+    return next((module for module in modules if _file_of(module) == str(file)), None)
+
+
+def _file_of(module: object) -> object:
+    # Not `getattr`, which would wake a lazy module.
+    return vars(module).get("__file__") if type(module) is ModuleType else None
+
+
+def _execute(file: Path, names: list[str]) -> ModuleType:
+    if file.suffix.lower() != ".py":
+        raise InvalidInput("Expected a .py, .yaml or .yml file.")
+    loader = _Uncached(names[0], str(file))
+    spec = importlib.util.spec_from_file_location(names[0], file, loader=loader)
+    assert spec is not None
+    module = sys.modules[names[0]] = importlib.util.module_from_spec(spec)
+    for name in names[1:]:
+        sys.modules.setdefault(name, module)
+    try:
+        loader.exec_module(module)
+    except BaseException:
+        for name in names:
+            if sys.modules.get(name) is module:
+                del sys.modules[name]
+        raise
+    for name in names:
+        _attach(name, module, file)
+    return module
+
+
+def _attach(name: str, module: ModuleType, file: Path) -> None:
+    """So that `import flows.b` is followed by `flows.b.x`, as after an ordinary import."""
+    above, _, last = name.rpartition(".")
+    is_namespace = above == file.parent.name and _is_free(above, file)
+    if above in sys.modules or (is_namespace and importlib.util.find_spec(above)):
+        vars(importlib.import_module(above)).setdefault(last, module)

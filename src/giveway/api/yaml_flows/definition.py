@@ -1,0 +1,77 @@
+"""A YAML flow as plain data. Each run stores its own copy, and goes by that to its end."""
+
+from enum import StrEnum
+from typing import Any
+
+from msgspec import UNSET, Struct
+
+
+class Kind(StrEnum):
+    """Each is also the key that makes a step one of its kind."""
+
+    RUN = "run"
+    DISPATCHER = "dispatcher"
+    FLOW = "flow"
+    WAIT = "wait"
+    RUN_STEPS = "run_steps"
+    ASK = "ask"
+    SLEEP = "sleep"
+
+
+class ValueType(StrEnum):
+    STRING = "string"
+    INTEGER = "integer"
+    NUMBER = "number"
+    BOOLEAN = "boolean"
+    ARRAY = "array"
+    OBJECT = "object"
+    ANY = "any"
+
+
+class Written(Struct, array_like=True):
+    """A value whose type is up to whoever takes it: `500` may be meant as a number or as text."""
+
+    value: Any
+    as_typed: Any  # the same, with each scalar as its text
+
+
+class Parameter(Struct, omit_defaults=True):
+    type: ValueType = ValueType.STRING
+    default: Any = UNSET
+    choices: list[Any] | None = None
+    description: str | None = None
+
+
+class StepDefinition(Struct, omit_defaults=True):
+    kind: Kind
+    name: str
+    subject: Any  # the value of the kind's key: a command, a name, a question or seconds
+    after: list[str] | None = None
+    arguments: dict[str, Written] = {}  # a dispatcher's config, or a child's parameters
+    env: dict[str, str] = {}
+    options: dict[str, Any] = {}  # named as the call that does the step names them
+
+    @property
+    def is_mappable(self) -> bool:
+        return self.kind in (Kind.RUN, Kind.DISPATCHER)
+
+
+class Definition(Struct, omit_defaults=True):
+    folder: str
+    steps: list[StepDefinition]
+    params: dict[str, Parameter] = {}
+    env: dict[str, str] = {}
+    secrets: list[str] = []
+    result: Written | None = None
+
+    def needs(self) -> dict[str, list[str]]:
+        """The steps that each step waits for, leaving out those that these wait for in turn."""
+        needs: dict[str, list[str]] = {}
+        above: list[str] = []
+        for step in self.steps:
+            if step.after is None:
+                needs[step.name], above = above, []
+            else:
+                needs[step.name] = step.after
+            above.append(step.name)
+        return needs

@@ -1,0 +1,110 @@
+"""`giveway check`."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from giveway.cli import output
+from giveway.cli.options import Flows, Json
+from giveway.common.errors import NotFound
+
+commands = typer.Typer()
+
+Report = dict[str, Any]  # of one file
+
+_NUMBERED = re.compile(r"^line (\d+): ", re.MULTILINE)
+
+
+@commands.command()
+def check(
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILES]...", help="Files or folders. Default: all flow files."),
+    ] = None,
+    schema: Annotated[
+        bool, typer.Option("--schema", help="Print the JSON Schema of YAML flows, for editors.")
+    ] = False,
+    as_json: Json = False,
+    flows: Flows = None,
+    db: Annotated[str | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Look for mistakes in flow files. Python files are imported; no database is touched."""
+    if schema:
+        from giveway.api.yaml_flows.format import json_schema
+
+        output.write_json(json_schema())
+        return
+    with output.stdout_kept_clear():
+        reports = _by_project(files, flows, db) if files else _reports(flows, [], db)
+    if not any(report["flows"] or report["errors"] for report in reports) and not (
+        files and reports
+    ):
+        raise NotFound("No flows were found in flows.py or flows/; --flows names another place.")
+    if as_json:
+        output.write_json({"items": reports, "next": None})
+    else:
+        for report in reports:
+            _show(report)
+    if any(report["errors"] for report in reports):
+        raise typer.Exit(1)
+
+
+def _by_project(paths: list[Path], flows: str | None, db: str | None) -> list[Report]:
+    """A file is checked beside the rest of its project, whose steps and flows it may name."""
+    from giveway.api import loading
+
+    projects: dict[str | None, list[Path]] = {}
+    for path in paths:
+        if not path.exists():
+            raise NotFound(f"There is no file or folder {str(path)!r}.")
+        is_folder = path.is_dir()
+        for file in loading.flow_files(str(path))[1] if is_folder else [path.resolve()]:
+            home = loading.home_of(file)
+            own = str(home) if loading.standard_files(home) else None
+            projects.setdefault(flows or own, []).append(file)
+    if len(projects) <= 1:
+        return [
+            report for place, files in projects.items() for report in _reports(place, files, db)
+        ]
+    from concurrent.futures import ProcessPoolExecutor
+
+    # A process for each, since all of them have a module named `flows`.
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        jobs = [pool.submit(_reports, place, files, db) for place, files in projects.items()]
+        return [report for job in jobs for report in job.result()]
+
+
+def _reports(flows: str | None, wanted: list[Path], db: str | None) -> list[Report]:
+    from giveway.api import loading
+
+    folder, files, apps = loading.locate(flows)
+    beside = [f for parent in {f.parent for f in wanted} for f in loading.files_in(parent)]
+    beside = list(filter(loading.is_yaml, beside)) if not files else []
+    every = {loading.file_key(file): file for file in [*wanted, *beside, *files]}
+    loaded = loading.load_files(folder, sorted(every.values()), apps, db=db, create=False)
+    names: dict[str, list[str]] = {loading.file_key(file): [] for file in wanted or files}
+    for flow in loaded.offering()[0]:
+        if not wanted or flow.spec.file in names:
+            names.setdefault(str(flow.spec.file), []).append(flow.name)
+    return [
+        {"file": file, "flows": found, "errors": _errors(loaded.broken.get(file, ""))}
+        for file, found in names.items()
+    ]
+
+
+def _errors(text: str) -> list[dict[str, Any]]:
+    unnumbered, *rest = _NUMBERED.split(text)
+    found = [(None, unnumbered), *zip(map(int, rest[::2]), rest[1::2], strict=True)]
+    return [{"line": line, "message": message.strip()} for line, message in found if message]
+
+
+def _show(report: Report) -> None:
+    file = Path(report["file"])
+    shown = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
+    for error in report["errors"]:
+        line = "" if error["line"] is None else f", line {error['line']}"
+        output.remark(f"{shown}{line}: {error['message']}")
+    if not report["errors"]:
+        output.write(f"{shown}: ok ({', '.join(report['flows']) or 'no flows'})")
