@@ -18,12 +18,13 @@ WORKERS = {
 
 
 class Rig:
-    def __init__(self, db, worker, env):
+    def __init__(self, db, log, worker, env):
         self.app = make_app(db)
         self.flows = self.app.flows
         self._command = [sys.executable, *WORKERS[worker]]
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIVEWAY_")}
         self._env = {**inherited, **env, "GIVEWAY_DB": db}
+        self._log = log
         self.worker = None
 
     def set_slots(self, slots):
@@ -32,9 +33,9 @@ class Rig:
     def start_worker(self):
         """Returns once it has executed a run, in a queue that is not being measured."""
         first = self.flows["noop"].options(queue="spare").start(0)
-        self.worker = subprocess.Popen(
-            self._command, cwd=ROOT, env=self._env, stdin=subprocess.DEVNULL, stdout=sys.stderr
-        )
+        with self._log.open("w") as log:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            self.worker = subprocess.Popen(self._command, cwd=ROOT, env=self._env, **streams)
         self.result(first)
 
     def kill_worker(self):
@@ -46,7 +47,8 @@ class Rig:
         for _ in range(d.LIMIT):
             with suppress(TimeoutError):
                 return run.result(timeout=1)
-            d.verify("the worker's exit status", self.worker.poll(), None)
+            if self.worker.poll() is not None:
+                raise d.Failed(f"The worker has ended:\n{self._log.read_text()}")
         raise d.Failed(f"Run {run.id} has not ended after {d.LIMIT} s. {run.why()}")
 
     def handoff(self, count, taken=0):
@@ -63,7 +65,7 @@ class Rig:
 @contextmanager
 def rig(db, slots, worker="command", env=None):
     with d.scratch(db) as (folder, url):
-        made = Rig(url or str(folder / "giveway.db"), worker, env or {})
+        made = Rig(url or str(folder / "giveway.db"), folder / "worker.log", worker, env or {})
         with closing(made.app.client):
             try:
                 made.set_slots(slots)
