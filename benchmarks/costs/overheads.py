@@ -8,6 +8,7 @@ from benchmarks.compare import IDLE_CPU
 from benchmarks.flows import SCHEDULES
 from benchmarks.rig import rig
 from benchmarks.tally import Row
+from giveway.operations.views import flows
 
 
 def startup(options, tally):
@@ -51,5 +52,7 @@ def schedules(options, tally):
     count = options.sized(10_000)
     with rig(options.db, 1, env={SCHEDULES: str(count)}) as site:
         measured = d.idle(site.worker.pid, options.sized(10))
+        with site.app.client.reading() as sql:
+            d.verify("schedules", flows.get(sql, site.app.project, "noop")["schedules"], count)
     tally.add(Row(f"{count:,} schedules: idle CPU", "%", under=IDLE_CPU), measured["cpu"])
     tally.add(Row(f"{count:,} schedules: memory", "MB"), measured["value"])
