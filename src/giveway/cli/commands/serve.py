@@ -1,0 +1,90 @@
+"""`giveway serve`."""
+
+import os
+import re
+import signal
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from giveway.cli import output
+from giveway.cli.options import Db, Flows, Grace, Processes
+from giveway.common.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from giveway.operations.client import Client
+    from giveway.operations.users import Welcome
+
+commands = typer.Typer()
+
+DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8420
+_SHORT_TOKEN = 16  # characters
+
+
+@commands.command()
+def serve(
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Where to listen; 0.0.0.0 is everywhere.")
+    ] = DEFAULT_HOST,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = DEFAULT_PORT,
+    root_path: Annotated[
+        str, typer.Option(metavar="PATH", help="The prefix under which a proxy shows the server.")
+    ] = "",
+    queue: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Execute only this queue. Repeatable.")
+    ] = None,
+    processes: Processes = 1,
+    grace: Grace = 30,
+    flows: Flows = None,
+    db: Db = None,
+) -> None:
+    """Serve the web pages and the API, and schedule and execute runs, until stopped."""
+    from giveway.cli import child
+    from giveway.http import keeper
+    from giveway.operations import users
+    from giveway.operations.supervisor import Supervisor
+
+    # Taken out of the environment before any process that runs users' code is started.
+    token = os.environ.pop("GIVEWAY_TOKEN", "").strip() or None
+    prefix = _prefix(root_path)
+    listener = keeper.listen(host, port)
+    url, http = keeper.url_of(listener) + prefix, keeper.Keeper(listener, flows, prefix)
+
+    def open_doors(client: "Client") -> None:
+        http.start(client.location)
+        with client.db.writing() as sql:
+            welcome = users.open_server(sql, url, token)
+        output.remark(f"Working on {client.db.name}")
+        if token is not None and len(token) < _SHORT_TOKEN:
+            output.remark(
+                f"$GIVEWAY_TOKEN is easy to guess: use {_SHORT_TOKEN} or more characters."
+            )
+        output.write(_greeting(url, welcome))
+
+    supervisor = Supervisor(child.command(flows, db, queue, grace), processes, grace)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: supervisor.stop())
+    try:
+        supervisor.run(open_doors)
+    finally:
+        http.stop()
+
+
+def _prefix(root_path: str) -> str:
+    parts = [part for part in root_path.split("/") if part]
+    if not all(re.fullmatch(r"[\w.~-]+", part, re.ASCII) and part.strip(".") for part in parts):
+        raise InvalidInput(f"--root-path must be a path such as /giveway, not {root_path[:80]!r}.")
+    return "".join(f"/{part}" for part in parts)
+
+
+def _greeting(url: str, welcome: "Welcome") -> str:
+    from giveway.operations.users import FIRST_ADMIN, LINK_LIFE
+
+    lines = [f"Serving on {url}"]
+    if welcome.link is None:
+        lines.append("`giveway user link NAME` makes a sign-in link.")
+    else:
+        lines.append(f"Sign in as {FIRST_ADMIN}, within {LINK_LIFE // 60} minutes: {welcome.link}")
+    if welcome.token is not None:
+        lines.append(f"The API token of {FIRST_ADMIN}, shown only now: {welcome.token}")
+    return "\n".join(lines)

@@ -1,0 +1,107 @@
+"""What a request passes before a handler sees it: who sent it, its size, and its JSON."""
+
+import codecs
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any
+
+import pydantic_core
+from fastapi import APIRouter, Depends, Request, Response, Security
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer, SecurityScopes
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from giveway.common.errors import InvalidInput
+from giveway.common.status import Role
+from giveway.http.service import Service
+from giveway.operations import users
+from giveway.operations.users import Identity, Unauthenticated
+
+MAX_BODY = 16 * 2**20  # bytes
+
+_BEARER = HTTPBearer(scheme_name="token", auto_error=False)
+
+
+async def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def identify(request: Request) -> Identity:
+    credentials = await _BEARER(request)
+    if credentials is None:
+        raise Unauthenticated("This call needs the header `Authorization: Bearer TOKEN`.")
+    service = await service_of(request)
+    return await run_in_threadpool(service.read, users.identify, credentials.credentials)
+
+
+async def _permitted(
+    request: Request, needed: SecurityScopes, _: Annotated[object, Depends(_BEARER)]
+) -> Identity:
+    """The role is declared as a scope, so the OpenAPI document states it for each call."""
+    identity: Identity = request.state.identity
+    identity.require(Role(needed.scopes[0]), "This call")
+    return identity
+
+
+Serving = Annotated[Service, Depends(service_of)]
+Viewer = Annotated[Identity, Security(_permitted, scopes=[Role.VIEWER.value])]
+Operator = Annotated[Identity, Security(_permitted, scopes=[Role.OPERATOR.value])]
+Admin = Annotated[Identity, Security(_permitted, scopes=[Role.ADMIN.value])]
+
+
+class _JsonRequest(Request):
+    async def json(self) -> Any:
+        # Unlike `json.loads`, this refuses lone surrogates, NaN and very deep nesting.
+        body = (await self.body()).removeprefix(codecs.BOM_UTF8)
+        try:
+            return pydantic_core.from_json(body, allow_inf_nan=False)
+        except ValueError as error:
+            raise HTTPException(400, f"The body is not valid JSON: {error}.") from None
+
+
+class _GuardedRoute(APIRoute):
+    """FastAPI reads a body before it resolves dependencies, so the token is checked out here."""
+
+    def get_route_handler(self) -> Callable[[Request], Any]:
+        handle: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            request.state.identity = await identify(request)
+            for name, value in request.query_params.multi_items():
+                if "\0" in value:
+                    raise InvalidInput(f"{name} must have no NUL.")
+            # `curl -d` calls every body a form. No other site can make a browser send the token,
+            # so the declared type guards nothing.
+            MutableHeaders(scope=request.scope)["content-type"] = "application/json"
+            return await handle(_JsonRequest(request.scope, request.receive))
+
+        return guarded
+
+
+def api_router(tag: str) -> APIRouter:
+    """No route of it can be reached without a token."""
+    return APIRouter(prefix="/api", tags=[tag], route_class=_GuardedRoute)
+
+
+class BodyLimit:
+    """Stops reading a body at the limit, or before its first byte if its length is declared."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        received = 0
+
+        async def limited() -> Message:
+            nonlocal received
+            if int(Headers(scope=scope).get("content-length", 0)) <= MAX_BODY:
+                message = await receive()
+                received += len(message.get("body", b""))
+                if received <= MAX_BODY:
+                    return message
+            raise HTTPException(413, f"The body is over the limit of {MAX_BODY // 2**20} MiB.")
+
+        await self._app(scope, limited if scope["type"] == "http" else receive, send)

@@ -1,0 +1,42 @@
+"""The ASGI application."""
+
+from importlib import metadata
+from typing import Any
+
+from fastapi import FastAPI
+
+from giveway.http import problems, replies
+from giveway.http.access import MAX_BODY, BodyLimit
+from giveway.http.routes import events, flows, hooks, projects, runs, server, tasks
+from giveway.http.service import Service
+from giveway.http.stream import EventFeed
+
+_PROBLEM = {"content": {problems.MEDIA_TYPE: {"schema": replies.Problem.model_json_schema()}}}
+_ERRORS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"description": "The request was refused, and nothing was stored.", **_PROBLEM},
+    "503": {"description": "The database cannot be used.", **_PROBLEM},
+}
+
+
+def build(service: Service, root_path: str = "") -> FastAPI:
+    app = FastAPI(
+        title="giveway",
+        version=metadata.version("giveway"),
+        description=(
+            "The `security` of each call names the least role that may make it: viewer, operator "
+            f"or admin. A body may have up to {MAX_BODY // 2**20} MiB."
+        ),
+        root_path=root_path,
+        servers=[{"url": root_path}] if root_path else None,
+        openapi_url=None,  # a route of ours asks for a token; FastAPI's own pages need a CDN
+        responses=_ERRORS,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.service = service
+    app.state.feed = EventFeed(service)
+    problems.install(app)
+    app.add_middleware(BodyLimit)
+    for module in (projects, flows, runs, tasks, events, hooks, server):
+        app.include_router(module.router)
+    app.include_router(server.outside_api)
+    return app

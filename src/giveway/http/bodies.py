@@ -1,0 +1,95 @@
+"""The shapes of requests. Whether a value makes sense is for the operations to say."""
+
+from typing import Annotated, Any
+
+from fastapi import Path, Query
+from pydantic import BaseModel, ConfigDict, Field
+
+from giveway.common.status import Relation
+from giveway.operations.views.shapes import MAX_ID, MAX_PAGE
+
+Id = Annotated[int, Field(gt=0, lt=MAX_ID)]
+IdFilter = Annotated[int | None, Query(gt=0, lt=MAX_ID)]
+Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
+ProjectName = Annotated[str, Path(description="A name or an id.", examples=["default"])]
+FlowName = Annotated[str, Path(description="A name or an id.")]
+
+
+class Body(BaseModel):
+    # A misspelt field, or "false" for false, would otherwise do something that was not meant.
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    def given(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.model_fields_set}
+
+
+class NewProject(Body):
+    name: str
+    slots: int | None = None
+    default_flow: str | None = None
+
+
+class ProjectChanges(Body):
+    name: str | None = Field(None, description="Must be the name that it has.")
+    slots: int | None = None
+    default_flow: str | None = Field(None, description="Null removes it.")
+
+
+class Slots(Body):
+    slots: int | None = Field(description="Null follows the project's.")
+
+
+class Start(Body):
+    params: dict[str, Any] | None = None
+    queue: str | None = None
+    priority: int | None = None
+    delay: float | None = Field(None, description="Seconds before it may begin.")
+    force_removal: bool = Field(False, description="Stop the flow's going runs, and be next.")
+    jdm: dict[str, Any] | None = Field(None, description="A job dispatcher mapping for this run.")
+    keep_jdm: bool = Field(False, description="Use the mapping from then on. For admins.")
+    idempotency_key: str | None = None
+    queued_by_text: str | None = Field(None, description="By default, the user's name.")
+
+
+class Retry(Body):
+    fresh: bool = False
+    from_step: str | None = None
+
+
+class Answer(Body):
+    value: Any
+    question: str | None = Field(
+        None, description="The `name` of the question. If another is open by now, it is refused."
+    )
+
+
+class _TaskFields(Body):
+    flow: str | None = None
+    params: dict[str, Any] | None = None
+    queue: str | None = None
+    parent: Id | None = None
+    branch: str | None = None
+    done: bool = False
+
+
+class NewTask(_TaskFields):
+    title: str
+    blocks: list[Id] = []
+    blocked_by: list[Id] = []
+    follows: list[Id] = []
+    followed_by: list[Id] = []
+
+
+class TaskChanges(_TaskFields):
+    """What is left out stays as it is, and null clears."""
+
+    title: str = ""
+
+
+class TaskRelation(Body):
+    """Read as "task blocks other" or "task follows other"."""
+
+    task: Id
+    kind: Relation = Field(strict=False)
+    other: Id

@@ -1,0 +1,75 @@
+"""Every error is answered as `application/problem+json` (RFC 9457)."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from giveway.common import errors
+from giveway.http.replies import Json
+from giveway.operations.users import Forbidden, Unauthenticated
+
+MEDIA_TYPE = "application/problem+json"
+
+_NAMED_PROBLEMS = 10
+_STATUSES: dict[type[Exception], int] = {
+    Unauthenticated: 401,
+    errors.BadSignature: 401,
+    Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Refused: 409,
+    errors.InvalidInput: 422,
+    errors.StorageError: 503,
+}
+
+
+def status_of(error: errors.GivewayError) -> int:
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    title = HTTPStatus(status).phrase
+    body = {"type": "about:blank", "title": title, "status": status, "detail": detail}
+    return Json(body, status, headers, MEDIA_TYPE)
+
+
+def install(app: FastAPI) -> None:
+    app.exception_handler(errors.GivewayError)(_ours)
+    app.exception_handler(RequestValidationError)(_invalid)
+    app.exception_handler(HTTPException)(_plain)
+    app.exception_handler(ClientDisconnect)(_gone)
+    app.exception_handler(Exception)(_fault)
+
+
+async def _ours(_: Request, error: errors.GivewayError) -> Response:
+    challenge = {"WWW-Authenticate": "Bearer"} if isinstance(error, Unauthenticated) else None
+    return problem(status_of(error), str(error), challenge)
+
+
+async def _invalid(_: Request, error: RequestValidationError) -> Response:
+    causes = []
+    for cause in error.errors()[:_NAMED_PROBLEMS]:
+        where = ".".join(str(part)[:80] for part in cause["loc"][1:] or cause["loc"])
+        is_unknown = cause["type"] == "extra_forbidden"
+        causes.append(f"{where}: {'There is no such field' if is_unknown else cause['msg']}")
+    return problem(422, f"{'; '.join(causes)}.")
+
+
+async def _plain(request: Request, error: HTTPException) -> Response:
+    detail, path = error.detail, request.scope["path"][:200]
+    if detail == HTTPStatus.NOT_FOUND.phrase:
+        detail = f"There is nothing at {path}."
+    elif detail == HTTPStatus.METHOD_NOT_ALLOWED.phrase:
+        detail = f"{path} does not take {request.method}."
+    return problem(error.status_code, detail, error.headers)
+
+
+async def _gone(_: Request, __: ClientDisconnect) -> Response:
+    return problem(400, "The connection closed before the body had arrived.")
+
+
+async def _fault(_: Request, __: Exception) -> Response:
+    return problem(500, "A fault in giveway. The server's log has the details.")

@@ -1,0 +1,25 @@
+"""Webhooks, whose signature stands in for a token."""
+
+from fastapi import APIRouter, Request
+from starlette.concurrency import run_in_threadpool
+
+from giveway.http import replies
+from giveway.http.access import Serving
+from giveway.http.bodies import FlowName, ProjectName
+from giveway.http.replies import Json
+
+router = APIRouter(tags=["Webhooks"])
+
+_ANY_BODY = {"requestBody": {"content": {"application/json": {"schema": {}}}}}
+
+
+@router.post("/hooks/{project}/{flow}", response_model=replies.Delivery, openapi_extra=_ANY_BODY)
+async def deliver_webhook(
+    request: Request, service: Serving, project: ProjectName, flow: FlowName
+) -> Json:
+    """Starts a flow that declares a `webhook`, with the body as its first parameter.
+
+    `X-Giveway-Signature` must be `sha256=` and the body's HMAC-SHA256 in hex.
+    """
+    body = await request.body()
+    return Json(await run_in_threadpool(service.deliver, project, flow, body, request.headers))

@@ -1,0 +1,31 @@
+"""The server itself: whether it is up, what it offers, and who it takes the caller for."""
+
+from fastapi import APIRouter, Request
+
+from giveway.http import replies
+from giveway.http.access import Serving, Viewer, api_router, identify
+from giveway.http.replies import Json
+from giveway.store import schema
+
+router = api_router("Server")
+outside_api = APIRouter(tags=["Server"])
+
+
+@outside_api.get("/healthz", response_model=replies.Health)
+def check_health(service: Serving) -> Json:
+    """Needs no token. 503 while the database cannot be read."""
+    service.read(schema.database_id)
+    return Json({"status": "ok"})
+
+
+@outside_api.get("/openapi.json", include_in_schema=False)
+@outside_api.get("/api/openapi.json", include_in_schema=False)
+async def describe(request: Request) -> Json:
+    await identify(request)
+    return Json(request.app.openapi())
+
+
+@router.get("/me", response_model=replies.Me)
+async def get_me(who: Viewer) -> Json:
+    """The user whose token this is."""
+    return Json({"id": who.user.id, "name": who.user.name, "role": who.user.role})
