@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from giveway.api.run import Event, Run, agather, gather
     from giveway.api.shell import ash, sh
     from giveway.api.step import Step
+    from giveway.api.subscribers import Notice
     from giveway.api.tasks import Task
     from giveway.api.waits import (
         aask,
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
         wait_for_blockers,
     )
     from giveway.common.errors import (
+        BadSignature,
         Deadlock,
         Fail,
         GivewayError,
@@ -54,10 +56,12 @@ _MODULES = (
     "common.secrets",
     "workers.shell",
     "api.shell",
+    "api.subscribers",
 )
 
 __all__ = [
     "App",
+    "BadSignature",
     "Deadlock",
     "Event",
     "Fail",
@@ -66,6 +70,7 @@ __all__ = [
     "GivewayError",
     "InvalidInput",
     "NotFound",
+    "Notice",
     "OnBusy",
     "Refused",
     "ReplayMismatch",

@@ -5,15 +5,16 @@ import inspect
 from collections.abc import Callable, Coroutine
 from functools import cached_property
 from types import MethodType
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypedDict, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, overload
 
 from giveway.api import caller, dispatching
 from giveway.api.signatures import hint_of
 from giveway.common import checks
 from giveway.common.checks import Seconds
+from giveway.common.errors import InvalidInput
 from giveway.common.values import Codec
 from giveway.workers import calls
-from giveway.workers.code import StepCode
+from giveway.workers.code import PLACES, StepCode
 
 if TYPE_CHECKING:
     from giveway.api.app import App
@@ -28,6 +29,7 @@ class StepOptions(TypedDict, total=False):
     retries: int
     backoff: Seconds
     timeout: Seconds | None
+    on: Literal["thread", "process"]
     limit: str | None
 
 
@@ -43,9 +45,16 @@ class Step(Generic[P, R]):
         self._backoff = checks.seconds("backoff", options.get("backoff", 1))
         self._timeout = checks.optional_seconds("timeout", options.get("timeout"))
         self._limit = options.get("limit")
+        self._place = options.get("on", "thread")
+        if self._place not in (places := ["thread", *PLACES]):
+            raise InvalidInput(f"on must be one of {', '.join(places)}, not {self._place!r}.")
 
     def __repr__(self) -> str:
         return f"<Step {self.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Sent to another process, it is only ever called inside a step: as a plain function."""
+        return Step, (None, self.function, {"name": self.name})
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -94,7 +103,7 @@ class Step(Generic[P, R]):
     def code(self) -> StepCode:
         results = Codec(hint_of(self.function, "return"), f"The result of step {self.name!r}")
         _ = results.adapter  # a type that cannot be stored is reported before the step has run
-        return StepCode(
+        code = StepCode(
             self.name,
             self.function,
             self.is_async,
@@ -104,3 +113,9 @@ class Step(Generic[P, R]):
             self._timeout,
             None if self._limit is None else self.app.limit_named(self._limit),
         )
+        if self._place == "thread":
+            return code
+        from giveway.workers.parcels import sent_away
+
+        app = self.app
+        return sent_away(code, self._place, functools.partial(type(app), app.db, app.project))

@@ -1,10 +1,15 @@
-"""A supervisor schedules and stays alive, while users' code runs in its child processes."""
+"""A supervisor schedules and stays alive, while users' code runs in its child processes.
 
-import logging
+When flow files change it starts a new generation of children. The old one retires only once the
+new one works, so an edit that cannot be loaded stops nothing.
+"""
+
+import json
 import os
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -12,46 +17,70 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from giveway.common.errors import GivewayError
+from giveway.operations import lifeline
 from giveway.operations.client import Client
 from giveway.operations.hosting import Candidate
 
-log = logging.getLogger("giveway")
-
-_LIFELINE = "GIVEWAY_LIFELINE"
 _KILL_AFTER = 10.0  # seconds past the grace period
 _STEADY_AFTER = 10.0  # a child that lived this long is restarted at once
 _MAX_RESTART_DELAY = 5.0
+_ENDED = "ended"
+
+News = tuple["_Child", str, str]  # who, one of the lifeline's kinds or `_ENDED`, and the text
 
 
 class _Child:
-    def __init__(self, command: list[str], on_exit: Callable[["_Child"], None]) -> None:
-        ours, theirs = socket.socketpair()
+    def __init__(self, command: list[str], generation: int, tell: Callable[[News], None]) -> None:
+        self._lifeline, theirs = socket.socketpair()
         with theirs:
             # Its own process group: Ctrl-C reaches only us, and all that it starts can be killed.
             self.process = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
-                env={**os.environ, _LIFELINE: str(theirs.fileno())},
+                env={**os.environ, lifeline.VARIABLE: str(theirs.fileno())},
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        self.lifeline = ours
+        self.generation = generation
         self.began = time.monotonic()
-        threading.Thread(target=self._reap, args=(on_exit,), daemon=True).start()
+        self.may_have_runs = False
+        self.is_retiring = False
+        for job in (self._listen, self._reap):
+            threading.Thread(target=job, args=(tell,), daemon=True).start()
 
-    def database(self) -> str:
-        """Where its flows keep their runs; empty if it died before it could say."""
-        with self.lifeline.makefile("rb") as stream:
-            return os.fsdecode(stream.readline().removesuffix(b"\n"))
+    def begin(self) -> None:
+        self.may_have_runs = True
+        self._order(lifeline.BEGIN)
+
+    def retire(self) -> None:
+        self.is_retiring = True
+        if self.may_have_runs:
+            self._order(lifeline.RETIRE)
+        else:
+            self.kill_group()
 
     def kill_group(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
 
-    def _reap(self, on_exit: Callable[["_Child"], None]) -> None:
-        self.process.wait()
+    def bury(self) -> None:
+        self._lifeline.close()
+
+    def _order(self, order: bytes) -> None:
+        with suppress(OSError):  # it has ended, as `_reap` will tell
+            self._lifeline.sendall(order)
+
+    def _listen(self, tell: Callable[[News], None]) -> None:
+        with suppress(OSError, ValueError), self._lifeline.makefile("rb") as stream:
+            for line in stream:
+                kind, text = json.loads(line)
+                tell((self, kind, text))
+
+    def _reap(self, tell: Callable[[News], None]) -> None:
+        status = self.process.wait()
         self.kill_group()
-        on_exit(self)
+        fate = f"exit status {status}" if status >= 0 else f"{signal.strsignal(-status)}"
+        tell((self, _ENDED, fate))
 
 
 class Supervisor:
@@ -59,24 +88,31 @@ class Supervisor:
         """`command` starts a process that takes hold of a `Lifeline` and then works."""
         self._command, self._processes, self._grace = command, processes, grace
         self._children: list[_Child] = []
-        self._news: SimpleQueue[_Child | None] = SimpleQueue()  # an exit, or a request to stop
+        self._news: SimpleQueue[News | None] = SimpleQueue()  # None is a request to stop
+        self._location = ""
+        self._newest = 0  # generations
+        self._working = 0
+        self._last_change = ""
+        self._restart_delay = 0.0
 
     def stop(self) -> None:
         """Drain; a second call stops waiting for that. Safe in a signal handler."""
         self._news.put(None)
 
     def run(self, on_ready: Callable[[Client], None]) -> None:
-        self._children = [self._spawn() for _ in range(self._processes)]
         try:
-            location = self._children[0].database()
-            if not location:
+            self._start_generation()
+            if (first := self._news.get()) is None:
+                return
+            if first[1] != lifeline.DATABASE:
                 raise GivewayError("The worker process ended before it had loaded the flows.")
-            self._supervise(Client(location), on_ready)
+            self._location = first[2]
+            self._supervise(Client(self._location), first[0], on_ready)
         finally:
             for child in self._children:
                 child.kill_group()
 
-    def _supervise(self, client: Client, on_ready: Callable[[Client], None]) -> None:
+    def _supervise(self, client: Client, first: _Child, on_ready: Callable[[Client], None]) -> None:
         _ = client.db
         presence = client.rendezvous.supervisors_lock()
         presence.acquire(shared=True, wait=True)
@@ -91,60 +127,82 @@ class Supervisor:
 
         threading.Thread(target=stand_for_ever, name="giveway-election", daemon=True).start()
         try:
+            first.begin()
             on_ready(client)
-            self._keep_children()
+            while (news := self._news.get()) is not None:
+                self._hear(*news)
             self._drain()
         finally:
             stopped.set()
             presence.release()
             candidate.withdraw()
 
-    def _keep_children(self) -> None:
-        delay = 0.0
-        while (dead := self._news.get()) is not None:
-            self._bury(dead)
-            is_steady = time.monotonic() - dead.began > _STEADY_AFTER
-            delay = 0.0 if is_steady else min(delay * 2 + 0.05, _MAX_RESTART_DELAY)
-            log.warning("A worker process ended (%s). Starting another.", _fate(dead.process))
-            time.sleep(delay)
-            self._children.append(self._spawn())
+    def _hear(self, child: _Child, kind: str, text: str) -> None:
+        if kind == _ENDED:
+            self._bury(child)
+            if not child.is_retiring:
+                self._replace(child, text)
+        elif child.is_retiring:
+            pass
+        elif kind == lifeline.DATABASE and text == self._location:
+            child.begin()
+        elif kind == lifeline.DATABASE:
+            _say("The flows name another database now. Restart this command to use it.")
+            child.kill_group()
+        elif kind == lifeline.WORKING and child.generation > self._working:
+            self._working = child.generation
+            self._retire(lambda generation: generation < self._working)
+            _say(text if self._working == 1 else f"Reloaded. {text}")
+        elif kind == lifeline.OUTDATED and text != self._last_change:
+            self._last_change = text
+            self._retire(lambda generation: generation > self._working)
+            self._start_generation()
+
+    def _replace(self, dead: _Child, fate: str) -> None:
+        if dead.generation > self._working > 0:
+            self._retire(lambda generation: generation > self._working)
+            _say(f"The changed flows were not loaded ({fate}). Going on with the earlier ones.")
+            return
+        is_steady = time.monotonic() - dead.began > _STEADY_AFTER
+        longer = min(self._restart_delay * 2 + 0.05, _MAX_RESTART_DELAY)
+        self._restart_delay = 0.0 if is_steady else longer
+        _say(f"A worker process ended ({fate}). Starting another.")
+        time.sleep(self._restart_delay)
+        self._spawn(dead.generation)
+
+    def _retire(self, is_over: Callable[[int], bool]) -> None:
+        for child in self._children:
+            if is_over(child.generation) and not child.is_retiring:
+                child.retire()
 
     def _drain(self) -> None:
         for child in self._children:
-            child.process.terminate()
+            if child.may_have_runs:
+                child.process.terminate()
+            else:
+                child.kill_group()
         deadline = time.monotonic() + self._grace + _KILL_AFTER
         with suppress(Empty):
             while self._children:
-                dead = self._news.get(timeout=max(deadline - time.monotonic(), 0))
-                if dead is None:
+                news = self._news.get(timeout=max(deadline - time.monotonic(), 0))
+                if news is None:
                     break
-                self._bury(dead)
+                if news[1] == _ENDED:
+                    self._bury(news[0])
 
-    def _spawn(self) -> _Child:
-        return _Child(self._command, self._news.put)
+    def _start_generation(self) -> None:
+        self._newest += 1
+        for _ in range(self._processes):
+            self._spawn(self._newest)
+
+    def _spawn(self, generation: int) -> None:
+        self._children.append(_Child(self._command, generation, self._news.put))
 
     def _bury(self, child: _Child) -> None:
         self._children.remove(child)
-        child.lifeline.close()
+        child.bury()
 
 
-def _fate(process: "subprocess.Popen[bytes]") -> str:
-    code = process.returncode
-    return f"exit status {code}" if code >= 0 else f"{signal.strsignal(-code)}"
-
-
-class Lifeline:
-    """The child's end. Once it is made, the child and all it starts die with the supervisor."""
-
-    def __init__(self) -> None:
-        self._sock = socket.socket(fileno=int(os.environ.pop(_LIFELINE)))
-        self._sock.set_inheritable(False)
-        threading.Thread(target=self._watch, name="giveway-lifeline", daemon=True).start()
-
-    def report_database(self, location: str) -> None:
-        self._sock.sendall(os.fsencode(location) + b"\n")
-
-    def _watch(self) -> None:
-        with suppress(OSError):
-            self._sock.recv(1)
-        os.killpg(0, signal.SIGKILL)
+def _say(text: str) -> None:
+    with suppress(OSError):  # a closed terminal is no reason to stop scheduling
+        print(text, file=sys.stderr, flush=True)

@@ -55,7 +55,7 @@ class _Tee:
 def relay(scope: Scope, source: str, text: str) -> None:
     """Treat what a step printed in another process as if it had printed it here."""
     scope.execution.note(scope.step, source, text)
-    tee = sys.stdout if source == "stdout" else sys.stderr
+    tee = {"stdout": sys.stdout, "stderr": sys.stderr}.get(source)
     if scope.execution.worker.echo and isinstance(tee, _Tee):
         tee.echo(text)
 

@@ -8,7 +8,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from giveway.common.guardian import MARKS, Guardian
@@ -66,7 +66,8 @@ class Program:
         self._poll.register(fd, select.POLLIN)
 
     def ignore(self, fd: int) -> None:
-        self._poll.unregister(fd)
+        with suppress(KeyError):
+            self._poll.unregister(fd)
 
     def read(self, timeout: float) -> bool:
         """Pass on the output that comes within the timeout. Answers whether there was any."""

@@ -129,7 +129,7 @@ def _start(
     on_output: Callable[[str, str], None],
 ) -> Program:
     argv = ["/bin/sh", "-c", command.line] if isinstance(command.line, str) else command.line
-    guardian = None if scope is None else getattr(scope.execution.worker, "guardian", None)
+    guardian = None if scope is None else scope.execution.worker.guardian
     try:
         return Program(argv, env, guardian, on_output, cwd=command.cwd)
     except OSError as error:

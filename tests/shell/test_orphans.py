@@ -1,0 +1,86 @@
+"""What a step has started is dead before its run, or the next one, executes anywhere."""
+
+import psutil
+import pytest
+from support.waiting import reaches, until
+
+import giveway
+
+FLOWS = """
+    import os, threading, giveway
+
+    app = giveway.App()
+
+    @app.step(on="process")
+    def in_a_process(command: str) -> None:
+        os.system(command)
+
+    @app.flow
+    def job(command: str, on: str) -> None:
+        giveway.sh(command) if on == "shell" else in_a_process(command)
+
+    if __name__ == "__main__":
+        with app.worker():
+            threading.Event().wait()
+"""
+
+
+def start(site, tree, on="shell"):
+    """Answers the run, and a local flow of its name that counts what is left of the tree."""
+    site.write("flows.py", FLOWS)
+
+    @site.app.flow
+    def job(command: str, on: str) -> int:
+        return len(tree.survivors())
+
+    return job.start(tree.command, on), job
+
+
+@pytest.mark.parametrize(
+    ("victim", "on"),
+    [
+        ("child", "shell"),
+        ("supervisor", "shell"),
+        ("script", "shell"),
+        ("script and guardian", "shell"),
+        ("script", "process"),
+    ],
+)
+def test_a_killed_workers_tree_is_dead_before_its_run_resumes(site, tree, victim, on):
+    run, _ = start(site, tree, on)
+    worker = site.python("flows.py") if "script" in victim else site.spawn("worker")
+    tree.await_growth()
+    process = psutil.Process(worker.pid)
+    with site.app.worker():
+        if "guardian" in victim:
+            next(c for c in process.children() if "giveway-guardian" in c.cmdline()).kill()
+        (process.children()[0] if victim == "child" else process).kill()
+        assert run.result() == 0
+
+
+def test_the_tree_ends_although_no_other_worker_is_alive_and_the_run_can_be_stopped(site, tree):
+    run, job = start(site, tree)
+    worker = site.python("flows.py")
+    tree.await_growth()
+    following = job.start("", "")
+    worker.kill()
+    until(lambda: not tree.survivors(), "the guardian to end the tree")
+    run.stop()
+    reaches(run, "stopped")
+    with site.app.worker():
+        assert following.result() == 0
+
+
+def test_a_worker_that_leaves_ends_its_trees_and_its_guardian(site, tree):
+    before = set(psutil.Process().children())
+
+    @site.app.flow
+    def job():
+        giveway.sh(tree.command)
+
+    with site.app.worker(grace=0, stop_grace=1):
+        run = job.start()
+        tree.await_growth()
+    assert tree.survivors() == []
+    assert set(psutil.Process().children()) <= before
+    assert run.status not in ("failed", "stopped", "done")
