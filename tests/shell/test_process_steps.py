@@ -160,20 +160,26 @@ def test_an_unknown_place_is_refused(app):
 
 
 SCRIPT = """
-    import os, threading, giveway
+    from __future__ import annotations
+    import os, threading, giveway, pydantic
     from dataclasses import dataclass
+    from decimal import Decimal
 
     app = giveway.App()
     LOCK = {lock}
 
+    class Unit(pydantic.BaseModel):
+        factor: Decimal
+
     @dataclass
     class Size:
         bytes: int
+        unit: Unit | None = None
 
     @app.step(on="process")
     def measure(size: Size, worker: int) -> Size:
         assert os.getpid() != worker
-        return Size(size.bytes + bool(LOCK))
+        return Size(size.bytes + bool(LOCK), Unit(factor="1.5"))
 
     @app.flow
     def job() -> int:

@@ -79,16 +79,15 @@ def test_new_repaired_unloadable_and_removed_files_are_noticed(site):
     site.write("settings.py", "NUMBER = 7")
     says(worker, "Reloaded. Flows: extra.")
 
-    namesake = site.write("flows/namesake.py", EXTRA)
-    says(worker, "Two flows are named 'extra'")
-    says(worker, "Going on with the earlier ones.")
+    crashing = site.write("flows/crashing.py", "import os; os._exit(3)")
+    says(worker, "not loaded (exit status 3). Going on with the earlier ones.")
 
     @site.app.flow(name="extra")
     def stand_in() -> int: ...
 
     assert stand_in.start().result() == 7
 
-    namesake.unlink()
+    crashing.unlink()
     extra.unlink()
     says(worker, "No flows were found", times=3)
 

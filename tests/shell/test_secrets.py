@@ -1,4 +1,5 @@
 import base64
+import itertools
 import json
 import logging
 import os
@@ -163,8 +164,8 @@ def test_masking_is_the_same_however_the_text_is_split(token):
         text = "".join(dice.choices([token, token[:5], token[:-1], "s", "\n", "~"], k=8)) + "~"
         cuts = [0, *sorted(dice.sample(range(len(text)), 6)), len(text)]
         masker = secrets.Masker()
-        pieces = [masker.feed(text[a:b]) for a, b in zip(cuts, cuts[1:], strict=False)]
-        assert "".join(pieces) + masker.flush() == text.replace(token, "***")
+        pieces = [masker.feed(text[a:b]) for a, b in itertools.pairwise(cuts)]
+        assert "".join(pieces) + masker.finish() == text.replace(token, "***")
 
 
 def test_a_flush_between_two_halves_does_not_give_a_secret_away(token):

@@ -54,18 +54,21 @@ def test_a_missing_program_or_folder_is_named():
 def test_output_and_failure_replay_without_running_again(app, tmp_path):
     seen = []
 
-    @app.flow(retries=1)
+    @app.flow
     def job():
         counted = giveway.sh("echo x >> calls; wc -l < calls", cwd=tmp_path)
         try:
             giveway.sh("echo x >> calls; echo so far; echo no disk >&2; exit 3", cwd=tmp_path)
         except giveway.ShellFailed as error:
             seen.append((int(counted), error.status, error.stdout, error.stderr, str(error)))
-        if giveway.current().attempt == 1:
-            raise giveway.Retry
+        giveway.ask("Go on?")
 
     with app.worker():
-        job()
+        run = job.start()
+        reaches(run, "needs_you")
+    with app.worker():
+        run.answer(True)
+        run.result()
     assert seen[0] == seen[1]
     assert seen[0][:4] == (1, 3, "so far", "no disk")
     assert seen[0][4].endswith("failed with exit status 3: no disk")

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import threading
 from collections.abc import Callable
 from urllib.parse import quote, quote_plus
@@ -17,6 +18,7 @@ _TELLING = 8  # characters from which a part of a secret gives something away
 _lock = threading.Lock()
 _names: dict[str, str] = {}  # by value
 _spellings: dict[str, str] = {}  # each one's name, the longest first; replaced, never changed
+_pattern = re.compile("(?!)")  # any of the spellings
 listeners: list[Callable[[str, str], None]] = []  # hear of each new name and value
 
 
@@ -35,11 +37,12 @@ def secret(name: str) -> str:
 
 
 def guard(name: str, value: str) -> None:
-    global _spellings
+    global _pattern, _spellings
     with _lock:
         if value not in _names:
             known = dict.fromkeys(_spellings_of(value), name) | _spellings
-            _spellings = dict(sorted(known.items(), key=lambda item: -len(item[0])))
+            known = dict(sorted(known.items(), key=lambda item: -len(item[0])))
+            _pattern, _spellings = re.compile("|".join(map(re.escape, known))), known
             _names[value] = name
             for listener in listeners:
                 listener(name, value)
@@ -55,9 +58,7 @@ def name_of(value: str) -> str | None:
 
 
 def mask(text: str) -> str:
-    for spelling in _spellings:
-        text = text.replace(spelling, MASK)
-    return text
+    return _pattern.sub(MASK, text) if found_in(text) else text
 
 
 def found_in(value: object) -> str | None:
@@ -91,25 +92,40 @@ class Masker:
     def feed(self, text: str) -> str:
         if not _spellings:
             return text
-        shown, text = self._held[: self._shown], mask(self._held + text)
-        start = len(shown) if text.startswith(shown) else 0
-        end = min(_start_of_unfinished(text, spelling) for spelling in _spellings)
-        self._held, self._shown = text[end:], max(start - end, 0)
-        return text[start:end]
+        text, shown = self._held + text, self._shown
+        pieces, at, end = [], 0, _start_of_unfinished(text, 0)
+        for match in _pattern.finditer(text) if found_in(text) else ():
+            if match.start() >= end:
+                break
+            if match.end() > shown:
+                pieces += [text[max(at, shown) : match.start()], MASK]
+            if (at := match.end()) > end:
+                end = _start_of_unfinished(text, at)
+        self._held, self._shown = text[end:], max(shown - end, 0)
+        return "".join([*pieces, text[max(at, shown) : end]])
 
     def flush(self) -> str:
-        """What is held back. Should the rest of a secret follow after all, that is still masked."""
+        """What is held back, although the rest of a secret may yet follow. That is masked still."""
+        is_telling = len(self._held) >= _TELLING
+        rest = self.finish()
+        return MASK if rest and is_telling else rest
+
+    def finish(self) -> str:
+        """What is held back, now that the text has ended."""
         rest, self._shown = self._held[self._shown :], len(self._held)
-        return MASK if rest and len(self._held) >= _TELLING else rest
+        return mask(rest)
 
 
-def _start_of_unfinished(text: str, spelling: str) -> int:
-    start = max(len(text) - len(spelling) + 1, 0)
-    while (start := text.find(spelling[0], start)) >= 0:
-        if spelling.startswith(text[start:]):
-            return start
-        start += 1
-    return len(text)
+def _start_of_unfinished(text: str, first: int) -> int:
+    """Where an end of the text begins that more text could turn into a secret."""
+    earliest = len(text)
+    for spelling in _spellings:
+        at = max(len(text) - len(spelling) + 1, first)
+        while (at := text.find(spelling[0], at, earliest)) >= 0:
+            if spelling.startswith(text[at:]):
+                earliest = at
+            at += 1
+    return earliest
 
 
 def _spellings_of(value: str) -> set[str]:

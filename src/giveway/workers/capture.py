@@ -40,7 +40,7 @@ class _Tee:
         self.stream.write(masked)
 
     def unhook(self) -> TextIO:
-        if rest := self._masker.flush():
+        if rest := self._masker.finish():
             self.stream.write(rest)
         return self.stream
 

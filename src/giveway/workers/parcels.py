@@ -1,38 +1,37 @@
 """One attempt at a step, packed to run in another process, and its answer.
 
-The call travels as a pickle, which is never stored. The answer comes back as the JSON that is
-stored, so a step gives the same result and the same error wherever it runs.
+Arguments and results travel as pickles, which are never stored. The result is stored through its
+type hint once it is back, and an error comes back as it would on replay.
 """
 
 import dataclasses
 import importlib
 import io
 import logging
+import marshal
 import pickle
 import sys
 import types
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, reduce
-from typing import Any, Literal
+from typing import Any
 
 import cloudpickle
 
 from giveway.common import secrets
-from giveway.common.errors import InvalidInput
-from giveway.common.values import Codec
+from giveway.common.errors import Fail, InvalidInput
 from giveway.common.wire import Execute
 from giveway.workers import failures
 from giveway.workers.code import PLACES, StepCode
 from giveway.workers.scope import CURRENT, Scope
 
-Answer = tuple[Literal["result", "unstorable", "error"], str]
+Answer = bytes | str  # a pickled result, or a frozen error
 
 
 @dataclass
 class Parcel:
-    call: bytes  # the function, its arguments, its result's type and the step's app
-    what: str  # names the result in errors
+    call: bytes  # the function, its arguments and a way to open the step's app
     order: Execute
     step: str | None
     attempt: int
@@ -46,43 +45,67 @@ class Parcel:
 def sent_away(code: StepCode, place: str, open_app: Callable[[], Any]) -> StepCode:
     """The step, as one whose body sends it to `place` and waits for the answer."""
 
-    def send(*args: Any, **kwargs: Any) -> str | InvalidInput:
+    def send(*args: Any, **kwargs: Any) -> Any:
         scope = CURRENT.get()
         assert scope is not None
-        parcel = _pack(code, (code.function, args, kwargs, code.results.hint, open_app), scope)
-        kind, text = importlib.import_module(PLACES[place]).carry_out(parcel, scope)
-        if kind == "error":
-            raise failures.thaw(text, "In the step's own process:")
-        return InvalidInput(text) if kind == "unstorable" else str(text)
+        call, classes = _pack_call(code.name, (code.function, args, kwargs, open_app))
+        answer = importlib.import_module(PLACES[place]).carry_out(_parcel(call, scope), scope)
+        if isinstance(answer, str):
+            raise failures.thaw(answer, "In the step's own process:")
+        return _ResultUnpickler(answer, classes).load()
 
-    results = _Answers(code.results.hint, code.results.what)
-    return dataclasses.replace(code, function=send, is_async=False, results=results)
-
-
-class _Answers(Codec):
-    """A result that is JSON already, or the reason why it cannot be: that is never retried."""
-
-    def round_trip(self, value: object) -> tuple[str, Any]:
-        if isinstance(value, InvalidInput):
-            raise value
-        secrets.refuse(value, self.what)
-        return str(value), self.load(str(value))
+    return dataclasses.replace(code, function=send, is_async=False)
 
 
-def _pack(code: StepCode, call: object, scope: Scope) -> Parcel:
-    stream = io.BytesIO()
+def unpack_call(parcel: Parcel) -> tuple[Any, list[type]]:
+    """The call, and the classes that came with it whole."""
+    unpickler = pickle.Unpickler(io.BytesIO(parcel.call))
+    return unpickler.load(), unpickler.load()
+
+
+def pack_result(result: object, classes: list[type]) -> bytes:
+    """Classes that came whole go back as numbers: a copy would overwrite the original's methods."""
+    stream, numbers = io.BytesIO(), {id(kind): number for number, kind in enumerate(classes)}
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def persistent_id(self, thing: object) -> int | None:
+            return numbers.get(id(thing))
+
     try:
-        _Pickler(stream, pickle.HIGHEST_PROTOCOL).dump(call)
+        (Pickler if classes else cloudpickle.Pickler)(stream).dump(result)
+    except Exception as error:
+        raise Fail(f"The step's result cannot be stored: {error}.") from None
+    return stream.getvalue()
+
+
+class _ResultUnpickler(pickle.Unpickler):
+    def __init__(self, result: bytes, classes: list[type]) -> None:
+        super().__init__(io.BytesIO(result))
+        self._classes = classes
+
+    def persistent_load(self, number: int) -> type:
+        return self._classes[number]
+
+
+def _pack_call(step: str, call: object) -> tuple[bytes, list[type]]:
+    pickler = _CallPickler(stream := io.BytesIO())
+    pickler.classes = []
+    try:
+        pickler.dump(call)
+        pickler.dump(classes := pickler.classes.copy())
     except Exception as error:
         raise InvalidInput(
-            f"Step {code.name!r} cannot be sent to another process: {error}. Its arguments must be "
+            f"Step {step!r} cannot be sent to another process: {error}. Its arguments must be "
             "picklable; so must the variables that it uses, unless it is at the top level of a "
             "module that can be imported."
         ) from None
+    return stream.getvalue(), classes
+
+
+def _parcel(call: bytes, scope: Scope) -> Parcel:
     worker = scope.execution.worker
     return Parcel(
-        stream.getvalue(),
-        code.results.what,
+        call,
         scope.execution.order,
         scope.step,
         scope.attempt,
@@ -94,17 +117,26 @@ def _pack(code: StepCode, call: object, scope: Scope) -> Parcel:
     )
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _CallPickler(cloudpickle.Pickler):  # type: ignore[misc]
     """What can be imported goes by its name. The rest, such as a script's code, goes whole."""
 
+    classes: list[type]  # those that went whole
+
     def reducer_override(self, thing: Any) -> Any:
+        if thing is dataclasses.MISSING:  # a copy would give every field a default
+            return getattr, (dataclasses, "MISSING")
+        if isinstance(thing, types.CodeType):  # cloudpickle drops the file, which tracebacks need
+            return marshal.loads, (marshal.dumps(thing),)
         if isinstance(thing, types.FunctionType | type):
             module = sys.modules.get(thing.__module__)
             if module is not None and not _can_be_imported(module):
                 cloudpickle.register_pickle_by_value(module)
             elif module is not None and _function_of_step(module, thing.__qualname__) is thing:
                 return _function_of_step, (module, thing.__qualname__)
-        return super().reducer_override(thing)
+        whole = super().reducer_override(thing)
+        if isinstance(thing, type) and whole is not NotImplemented:
+            self.classes.append(thing)
+        return whole
 
 
 def _function_of_step(module: types.ModuleType, qualname: str) -> object:

@@ -5,7 +5,6 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from giveway.common import secrets
 from giveway.common.errors import GivewayError, InvalidInput
@@ -30,12 +29,13 @@ class ShellFailed(GivewayError):
         self.status, self.stdout, self.stderr = status, stdout, stderr
 
 
-@dataclass
 class Command:
-    line: str | list[str]
-    env: dict[str, str]
-    cwd: str | None
-    timeout: float | None
+    """No dataclass, whose fields `digest` would take in place of the fingerprint."""
+
+    def __init__(
+        self, line: str | list[str], env: dict[str, str], cwd: str | None, timeout: float | None
+    ) -> None:
+        self.line, self.env, self.cwd, self.timeout = line, env, cwd, timeout
 
     def __str__(self) -> str:
         text = secrets.mask(self.line if isinstance(self.line, str) else " ".join(self.line))
@@ -62,7 +62,7 @@ class _Output:
         self._keep(self._masker.feed(text))
 
     def text(self) -> str:
-        self._keep(self._masker.flush())
+        self._keep(self._masker.finish())
         cut = f"\n[... {self._cut} characters cut ...]\n" if self._cut else ""
         return f"{''.join(self._head)}{cut}{self._tail}".removesuffix("\n")
 

@@ -2,17 +2,14 @@
 
 import inspect
 import logging
-import pickle
 from collections.abc import Callable
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, cast
 
 from giveway.common import secrets
-from giveway.common.errors import InvalidInput
-from giveway.common.values import Codec
 from giveway.workers import capture, failures
-from giveway.workers.parcels import Answer, Parcel
+from giveway.workers.parcels import Answer, Parcel, pack_result, unpack_call
 from giveway.workers.scope import CURRENT, Scope
 
 Post = Callable[..., None]  # sends home ("note", source, text) or ("progress", done, total)
@@ -42,14 +39,10 @@ class Visit:
             secrets.guard(name, value)
         logging.getLogger().setLevel(parcel.log_level)
         try:
-            function, args, kwargs, hint, self._open_app = pickle.loads(parcel.call)
-            value = self._call(function, args, kwargs)
+            (function, args, kwargs, self._open_app), classes = unpack_call(parcel)
+            return pack_result(self._call(function, args, kwargs), classes)
         except BaseException as error:
-            return "error", failures.freeze(error, None)
-        try:
-            return "result", Codec(hint, parcel.what).dump(value)
-        except InvalidInput as error:
-            return "unstorable", str(error)
+            return failures.freeze(error, None)
 
     @cached_property
     def app(self) -> Any:
