@@ -14,7 +14,7 @@ other = giveway.App(project="other")
 
 @app.step
 def hold(latch: str | None) -> None:
-    while latch and not Path(latch).exists():
+    while latch and not (Path(latch).exists() or giveway.current().stopping):
         giveway.sleep(0.01)
 
 

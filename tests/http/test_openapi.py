@@ -77,6 +77,6 @@ def test_generated_requests_cause_no_server_error(api):
 
     for call in calls:
         fuzz(call, schemathesis.GenerationMode.POSITIVE)
-        if call.body:
+        if call.body and call.path.startswith("/api"):  # no body is wrong for a webhook
             fuzz(call, schemathesis.GenerationMode.NEGATIVE)
     assert statuses >= {200, 201, 404, 422}

@@ -17,7 +17,8 @@ class Job:
 
     @property
     def run(self):
-        return self.api.ok("GET", f"/tasks/{self.task}")["flow_run"]
+        latest = self.api.ok("GET", f"/tasks/{self.task}")["flow_run"]
+        return latest and self.api.run(latest["id"])
 
     @property
     def id(self):

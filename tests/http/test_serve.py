@@ -10,6 +10,8 @@ import pytest
 from support.server import Api, Server
 from support.waiting import until
 
+from giveway.store import events as stored_events
+
 FLOWS = Path(__file__).with_name("served_flows.py").read_text()
 GREET = """
     import giveway
@@ -24,7 +26,7 @@ def http_processes(server):
     found = []
     for child in psutil.Process(server.process.pid).children():
         try:
-            found += [child] if "giveway.http.process" in child.cmdline() else []
+            found += [child] if "giveway.cli.http_child" in child.cmdline() else []
         except psutil.NoSuchProcess:
             continue
     return found
@@ -54,6 +56,21 @@ def test_sigterm_lets_a_step_finish_and_is_not_held_up_by_a_stream(site, latch):
     ]
     until(lambda: all(map(is_dead, family)))
     assert "Traceback" not in server.log
+
+
+def test_a_client_that_has_stopped_reading_holds_up_neither_others_nor_the_end(site):
+    server = Server(site)
+    name = "n" * 500
+    with site.app.client.db.writing() as sql:
+        filler = [(None, "project_changed", {"project": name * 40})] * 1000  # over any buffer
+        stored_events.append(sql, 10**6, 0.0, filler)
+    with server.api as api, api.stream("GET", "/api/events?after=0") as stalled:
+        lines = stalled.iter_lines()
+        assert any(name in line for line in lines)
+        assert api.ok("POST", "/projects", {"name": name})["name"] == name
+        server.process.terminate()
+        assert server.process.wait() == 0
+    assert "ERROR" not in server.log  # as uvicorn logs on giving up waiting for a request
 
 
 def test_the_http_process_follows_edits_is_restarted_and_dies_with_the_supervisor(site):

@@ -11,23 +11,22 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 import threading
 import time
 from contextlib import suppress
 from queue import SimpleQueue
 
 from giveway.common.errors import GivewayError
+from giveway.operations import lifeline
 
 log = logging.getLogger("giveway")
 
-READY, OUTDATED = b"r", b"o"  # what the process tells us: it answers; its flow files were edited
 LAST_REQUESTS = 3  # seconds that requests get to finish when the process is told to stop
 
-_ENDED, _STOP = b"e", b"s"
+_ENDED, _STOP = "ended", "stop"
 _MAX_RESTART_DELAY = 5.0
 
-_News = SimpleQueue[tuple["_Process | None", bytes]]
+_News = SimpleQueue[tuple["_Process | None", str]]
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -52,15 +51,16 @@ def url_of(listener: socket.socket) -> str:
 
 
 class _Process:
-    def __init__(self, listener: socket.socket, options: list[str | None], db: str, news: _News):
+    def __init__(self, command: list[str], listener: socket.socket, db: str, news: _News) -> None:
         self._line, theirs = socket.socketpair()
         with theirs:
-            fds = [listener.fileno(), theirs.fileno()]
+            # The database is not an argument, since a URL's password would show in `ps`.
+            env = {**os.environ, "GIVEWAY_DB": db, lifeline.VARIABLE: str(theirs.fileno())}
             self.popen = subprocess.Popen(
-                [sys.executable, "-P", "-m", "giveway.http.process", json.dumps([*fds, *options])],
+                command,
                 stdin=subprocess.DEVNULL,
-                env={**os.environ, "GIVEWAY_DB": db},  # a URL's password must not show in `ps`
-                pass_fds=fds,
+                env=env,
+                pass_fds=[listener.fileno(), theirs.fileno()],
                 start_new_session=True,
             )
         for target in (self._listen, self._reap):
@@ -71,9 +71,9 @@ class _Process:
             os.killpg(self.popen.pid, signal.SIGKILL)
 
     def _listen(self, news: _News) -> None:
-        with self._line, suppress(OSError):
-            while word := self._line.recv(1):
-                news.put((self, word))
+        with self._line, suppress(OSError, ValueError), self._line.makefile("rb") as lines:
+            for line in lines:
+                news.put((self, json.loads(line)[0]))
 
     def _reap(self, news: _News) -> None:
         self.popen.wait()
@@ -82,9 +82,10 @@ class _Process:
 
 
 class Keeper:
-    def __init__(self, listener: socket.socket, flows: str | None, root_path: str) -> None:
+    def __init__(self, listener: socket.socket, command: list[str]) -> None:
+        """`command` starts a process that takes hold of a `Lifeline` and answers on `listener`."""
         self._listener = listener
-        self._options = [flows, root_path]
+        self._command = command
         self._db = ""
         self._news: _News = SimpleQueue()
         self._alive: list[_Process] = []
@@ -95,7 +96,7 @@ class Keeper:
         self._db = db
         self._spawn()
         early = []
-        while (news := self._news.get())[1] != READY:
+        while (news := self._news.get())[1] != lifeline.WORKING:
             if news[1] == _ENDED:
                 raise GivewayError("The HTTP process ended before it had answered a request.")
             early.append(news)
@@ -124,11 +125,11 @@ class Keeper:
         while (news := self._news.get())[1] != _STOP:
             process, word = news
             assert process is not None
-            if word == READY and process is coming:
+            if word == lifeline.WORKING and process is coming:
                 if serving is not None:
                     serving.popen.terminate()
                 serving, coming, delay = coming, None, 0.0
-            elif word == OUTDATED and process is (serving or coming):
+            elif word == lifeline.OUTDATED and process is (serving or coming):
                 if coming is not None:
                     coming.kill()
                 coming = self._spawn()
@@ -142,5 +143,5 @@ class Keeper:
                     coming, delay = self._spawn(), min(delay * 2 + 0.1, _MAX_RESTART_DELAY)
 
     def _spawn(self) -> _Process:
-        self._alive.append(_Process(self._listener, self._options, self._db, self._news))
+        self._alive.append(_Process(self._command, self._listener, self._db, self._news))
         return self._alive[-1]

@@ -39,7 +39,7 @@ def serve(
     db: Db = None,
 ) -> None:
     """Serve the web pages and the API, and schedule and execute runs, until stopped."""
-    from giveway.cli import child
+    from giveway.cli import child, http_child
     from giveway.http import keeper
     from giveway.operations import users
     from giveway.operations.supervisor import Supervisor
@@ -48,7 +48,8 @@ def serve(
     token = os.environ.pop("GIVEWAY_TOKEN", "").strip() or None
     prefix = _prefix(root_path)
     listener = keeper.listen(host, port)
-    url, http = keeper.url_of(listener) + prefix, keeper.Keeper(listener, flows, prefix)
+    url = keeper.url_of(listener) + prefix
+    http = keeper.Keeper(listener, http_child.command(listener, flows, prefix))
 
     def open_doors(client: "Client") -> None:
         http.start(client.location)

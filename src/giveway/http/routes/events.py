@@ -26,6 +26,8 @@ async def event_stream(request: Request, who: Identity, after: int | None) -> Ev
     if after is not None and after > last:
         raise Refused(f"Event {after} is not of this database, whose latest event is {last}.")
 
+    request.state.is_stream = True  # for the server's shutdown
+
     async def lines() -> AsyncIterator[str]:
         # An id alone is no event, but a client that is cut off before its first resumes from it.
         yield "retry: 1000\n" + (f"id: {last}\n\n" if after is None else "\n")

@@ -1,0 +1,59 @@
+"""The process that answers requests. It loads the flows to check input, and executes none."""
+
+import json
+import os
+import socket
+import sys
+import threading
+import time
+
+from giveway.api import loading
+from giveway.cli.sources import Sources
+from giveway.common.errors import GivewayError
+from giveway.operations import lifeline
+from giveway.operations.client import Client
+
+
+def command(listener: socket.socket, flows: str | None, root_path: str) -> list[str]:
+    return [sys.executable, "-P", "-m", __name__, json.dumps([listener.fileno(), flows, root_path])]
+
+
+def main(listener_fd: int, flows: str | None, root_path: str) -> None:
+    keeper = lifeline.Lifeline()
+    # Before the flows, whose folder would come first in the search for these.
+    from giveway.http import app
+    from giveway.http.server import Server
+    from giveway.http.service import Service
+
+    listener = socket.socket(fileno=listener_fd)
+    listener.set_inheritable(False)
+    sources = Sources(flows)
+    with sources.noting_imports():
+        loaded = _load(flows, os.environ["GIVEWAY_DB"])
+    code, catalog = loaded.offering()
+    loaded.client.declare(catalog)  # the first request may come before the worker has done so
+    application = app.build(Service(loaded.client, code), root_path)
+    threading.Thread(target=_report_edits, args=(sources, keeper), daemon=True).start()
+    Server(application, lambda: keeper.report(lifeline.WORKING, "")).run([listener])
+
+
+def _load(flows: str | None, db: str) -> loading.Loaded:
+    try:
+        return loading.load(flows, db)
+    except GivewayError:
+        return loading.Loaded(Client(db))  # the worker names the cause; runs can still be seen
+
+
+def _report_edits(sources: Sources, keeper: lifeline.Lifeline) -> None:
+    while True:
+        time.sleep(sources.rest())
+        if (change := sources.change()) is not None:
+            keeper.report(lifeline.OUTDATED, change)
+
+
+if __name__ == "__main__":
+    try:
+        main(*json.loads(sys.argv[1]))
+    except GivewayError as error:
+        print(error, file=sys.stderr, flush=True)
+        os._exit(1)  # a thread that the flows left behind must not keep the process alive
