@@ -1,6 +1,6 @@
 """The demo's flows: a shop's orders go to an ERP system that takes one client at a time.
 
-`--flows giveway.cli.demo_flows:app` loads them for any command.
+Any command can use them, with `--flows giveway.cli.demo_flows:app --db demo.db`.
 """
 
 import giveway

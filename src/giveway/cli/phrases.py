@@ -52,10 +52,10 @@ def took(began: str | None, ended: str | None) -> str | None:
     return f"{minutes}m{seconds:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
 
 
-def progress(run: Mapping[str, Any]) -> str | None:
-    if run["progress"] is None:
+def progress(counts: Mapping[str, Any] | None) -> str | None:
+    if counts is None:
         return None
-    done, total = run["progress"]["done"], run["progress"]["total"]
+    done, total = counts["done"], counts["total"]
     return str(done) if total is None else f"{done}/{total}"
 
 
@@ -75,7 +75,7 @@ def standing(run: Mapping[str, Any]) -> str:
         run["not_before"] and f"not before {local_time(run['not_before'])}",
         run["waits_on"] and f"waits on task {some(run['waits_on'])}",
         run["step"] and f"in {one_line(run['step'], 60)}",
-        progress(run),
+        progress(run["progress"]),
         run["lent_by"] and f"on the slot of run {run['lent_by']}",
     ]
     return "; ".join(filter(None, notes))

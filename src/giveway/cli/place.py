@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
@@ -25,19 +26,21 @@ T = TypeVar("T")
 
 
 class Place:
-    """Imports the flows only for their code, or to learn which database they use."""
+    """Imports the flows only for their code, or to learn which database they use.
 
-    def __init__(self, flows: str | None, db: str | None, *, create: bool = False) -> None:
+    Nothing but `create` makes a database, and tells it what the code declares.
+    """
+
+    def __init__(self, flows: str | None, db: str | None) -> None:
         self._flows = flows
         self._db = db
-        self._create = create
 
     @cached_property
     def loaded(self) -> Loaded:
         from giveway.api import loading
 
         with output.stdout_kept_clear():
-            return loading.load(self._flows, self._db, create=self._create)
+            return loading.load(self._flows, self._db, create=False)
 
     @cached_property
     def client(self) -> Client:
@@ -46,7 +49,7 @@ class Place:
 
         if not self._db or "loaded" in vars(self):
             return self.loaded.client
-        return Client(locating.database(self._db, Path()), create=self._create)
+        return Client(locating.database(self._db, Path()), create=False)
 
     def read(self, view: Callable[Concatenate[Sql, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         with self.client.reading() as sql:
@@ -55,13 +58,14 @@ class Place:
     def send(self, command: Command) -> Any:
         return self.client.send(command)
 
-    def declare(self) -> None:
-        """Let the database know the flows, queues and projects that the code has."""
-        self.loaded.client.declare(self.loaded.offering()[1])
+    def create(self) -> None:
+        """Only once a call is known to be right, so that a wrong one leaves nothing behind."""
+        from giveway.operations.client import Client
 
-    def declare_if_loaded(self) -> None:
-        if not self._db:
-            self.declare()
+        with closing(Client(self.client.location)) as maker:
+            _ = maker.db
+        if not self._db or "loaded" in vars(self):
+            self.client.declare(self.loaded.offering()[1])
 
     def project(self, name_or_id: str | None) -> str | None:
         from giveway.operations.views import projects
@@ -89,7 +93,7 @@ class Place:
         if stored and not (self.loaded.apps or self.loaded.broken):
             raise unknown("flow", name, {known for _, known in stored})
         flow = self.flow_code(name, project)
-        self.declare()
+        self.create()
         return flow.app.project
 
     def usual_project(self) -> str:

@@ -135,7 +135,7 @@ def pause(
     db: Db = None,
 ) -> None:
     """Hold back a flow's schedule and queued runs."""
-    view = _hold(Place(flows, db, create=True), flow, project, held=True)
+    view = _hold(Place(flows, db), flow, project, held=True)
     output.present(view, as_json, f"Paused flow {flow}. Runs that have begun go on.")
 
 
@@ -172,8 +172,8 @@ def slots(
     from giveway.store import catalog
 
     number = None if count == "default" else checks.whole("slots", json_or_text(count))
-    place = Place(flows, db, create=True)
-    place.declare_if_loaded()
+    place = Place(flows, db)
+    place.create()
     known = place.read(catalog.queues)
     having = [its for its, name in known if name == queue]
     project = (

@@ -42,7 +42,9 @@ def add(
 ) -> None:
     """Add a project."""
     _check(slots, default_flow)
-    _save(Place(flows, db, create=True), name, slots, default_flow, as_json, must_be_new=True)
+    place = Place(flows, db)
+    place.create()
+    _save(place, name, slots, default_flow, as_json, must_be_new=True)
 
 
 @group.command("set")
@@ -60,8 +62,8 @@ def change(
     if slots is None and default_flow is None:
         raise InvalidInput("Say what to change: --slots, --default-flow or both.")
     _check(slots, default_flow)
-    place = Place(flows, db, create=True)
-    place.declare_if_loaded()
+    place = Place(flows, db)
+    place.create()
     if default_flow:
         name = place.project_of_flow(default_flow, name)
     name = place.read(projects.find, name).name

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from giveway.cli import layouts, output, phrases
+from giveway.cli import output, phrases
 from giveway.cli.options import (
     Db,
     FlowName,
@@ -66,25 +66,17 @@ def run(
     It brings a worker along if none is alive. Ctrl-C stops the run.
     """
     from giveway.cli.live.family import Family
-    from giveway.cli.live.following import follow
+    from giveway.cli.live.following import conclude, follow
     from giveway.operations.views import runs
 
-    place = Place(flows, db, create=True)
+    place = Place(flows, db)
     options = _options(queue, priority, delay, idempotency_key, force_removal, jdm, keep_jdm, by)
     code = place.flow_code(flow, project)
     command = _checked_start(place, code, params, options)
     family = Family(place.client)
     run_id = place.send(command)[0]
     follow(family, code.app, [run_id])
-    view = place.read(runs.get, run_id)
-    result = view["result"]
-    if as_json:
-        output.write_json(view)
-    elif result is not None:
-        output.write(result if isinstance(result, str) else phrases.value(result))
-    if view["status"] != "done":
-        output.remark(layouts.bad_ending(view))
-        raise typer.Exit(1)
+    conclude(place.read(runs.get, run_id), as_json)
 
 
 @commands.command()
@@ -107,7 +99,7 @@ def start(
     """Queue a run of a flow, and return."""
     from giveway.operations.views import runs
 
-    place = Place(flows, db, create=True)
+    place = Place(flows, db)
     options = _options(queue, priority, delay, idempotency_key, force_removal, jdm, keep_jdm, by)
     command = _checked_start(place, place.flow_code(flow, project), params, options)
     view = place.read(runs.get, place.send(command)[0])
@@ -157,5 +149,5 @@ def _checked_start(
     place.mention_broken_files()
     stored = flow.parameters.from_text(assignments(params))
     command = starting.start_command(flow.spec, [stored], asker(), options, flow.check_jdm)
-    place.declare()
+    place.create()
     return command

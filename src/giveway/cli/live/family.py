@@ -61,7 +61,8 @@ class Family:
 
     def news(self) -> list[tuple[Member, View]]:
         """The members' events and log lines since the last call, in the order of time."""
-        may_have_logged, found = dict(self.executing), []
+        may_have_logged = dict(self.executing)
+        found: list[tuple[Member, View]] = []
         with self.client.reading() as sql:
             while page := history.events(sql, None, str(self._seq), MAX_PAGE)["items"]:
                 self._seq = page[-1]["seq"]

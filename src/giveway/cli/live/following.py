@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import logging
+import signal
 import sys
 import time
 from collections.abc import Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
+import typer
+
 from giveway.api.escort import see_through
 from giveway.api.run import Run
-from giveway.cli import output
+from giveway.cli import layouts, output, phrases
 from giveway.cli.live.family import Family, explanation
 from giveway.cli.live.lines import Lines
 from giveway.cli.place import asker
 from giveway.common.commands import StopRun
 from giveway.operations.views import runs
+from giveway.operations.views.shapes import View
 from giveway.workers.scope import CURRENT
 
 if TYPE_CHECKING:
@@ -33,8 +37,9 @@ class _Followed(Run[Any]):
 
 
 def follow(family: Family, app: App, run_ids: Sequence[int]) -> None:
-    """Ctrl-C stops the runs, whichever worker has them."""
+    """Ctrl-C stops the runs, whichever worker has them. SIGTERM drains, and leaves them live."""
     _prepare_logging()
+    signal.signal(signal.SIGTERM, _leave)
     started = [_Followed(app, run_id) for run_id in run_ids]
     for run in started:
         family.adopt(run.id)
@@ -54,6 +59,18 @@ def follow(family: Family, app: App, run_ids: Sequence[int]) -> None:
             for run in started:
                 run.stop()
         display.show(family.news(), None)
+
+
+def conclude(view: View, as_json: bool) -> None:
+    """Print the result: text as it is, and anything else as JSON."""
+    result = view["result"]
+    if as_json:
+        output.write_json(view)
+    elif result is not None:
+        output.write(result if isinstance(result, str) else phrases.value(result))
+    if view["status"] != "done":
+        output.remark(layouts.bad_ending(view))
+        raise typer.Exit(1)
 
 
 class _Reasons:
@@ -80,6 +97,10 @@ class _Reasons:
                 question = runs.get(sql, asking)["question"]
         parts = [why["summary"], question and f"It asks: {question['question']}", why["advice"]]
         return "\n".join(map(output.one_line, filter(None, parts)))
+
+
+def _leave(number: int, _: object) -> None:
+    sys.exit(128 + number)
 
 
 def _display(family: Family) -> Tree | Lines:

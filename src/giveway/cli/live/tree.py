@@ -11,7 +11,7 @@ from rich.text import Text
 from giveway.cli import output, phrases
 from giveway.cli.live.family import Family, Member
 from giveway.cli.live.lines import log_line
-from giveway.common.status import Status
+from giveway.common.status import ENDED, Status
 from giveway.operations.views import runs
 from giveway.operations.views.shapes import View
 
@@ -81,7 +81,8 @@ class Tree:
             flow = f"{output.one_line(lender.flow, 20)} " if lender else ""
             parts.append(Text(f"slot lent by {flow}#{run['lent_by']}", "yellow"))
         if run["ended_at"] is None:
-            parts += [_bar(run), Text(output.one_line(run["step"] or "", 30))]
+            progress = run["progress"] if run["executing"] else _children_ended(member)
+            parts += [_bar(progress), Text(output.one_line(run["step"] or "", 30))]
         parts.append(Text(phrases.took(run["began_at"], run["ended_at"]) or "", "dim"))
         parts.append(Text(output.one_line(phrases.cause(run), 200), style))
         return Text("  ").join(part for part in parts if part)
@@ -139,10 +140,15 @@ def _chain(member: Member) -> list[Member]:
     return chain
 
 
-def _bar(run: View) -> Text:
-    count = phrases.progress(run) or ""
-    done, total = (run["progress"][part] if count else None for part in ("done", "total"))
-    if done is None or not total:
+def _children_ended(member: Member) -> View | None:
+    total = sum(map(len, member.below.values()))
+    ended = sum(len(member.below.get(status, ())) for status in ENDED)
+    return {"done": ended, "total": total} if total > 1 else None
+
+
+def _bar(progress: View | None) -> Text:
+    count = phrases.progress(progress) or ""
+    if progress is None or None in progress.values():
         return Text(count)
-    filled = round(_BAR * min(max(done / total, 0), 1))
+    filled = round(_BAR * min(max(progress["done"] / (progress["total"] or 1), 0), 1))
     return Text.assemble(("━" * filled, "cyan"), ("─" * (_BAR - filled), "dim"), f" {count}")

@@ -1,0 +1,88 @@
+import json
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from giveway.cli.main import main
+
+FLOWS = """
+import logging
+import os
+from pathlib import Path
+
+import giveway
+
+app = giveway.App()
+print("importing the flows")
+
+
+@app.step
+def speak(text: str) -> str:
+    print(text)
+    logging.info("spoke %d characters", len(text))
+    os.write(1, b"straight to the descriptor\\n")
+    return text
+
+
+@app.flow(queue="work")
+def echo(text: str = "hello", times: int = 1) -> str:
+    "Say it again."
+    return speak(text) * times
+
+
+@app.flow(queue="work")
+def relay(text: str) -> list[str]:
+    said = echo(text)
+    if Path("broken").exists():
+        raise ValueError("still broken")
+    return [said]
+
+
+@app.flow
+def job(seconds: float = 0, label: str = "") -> None:
+    pass
+
+
+@app.flow
+def plan() -> int:
+    return len(giveway.run_steps(parallel=True))
+
+
+@app.flow
+def count() -> int:
+    return giveway.ask("How many?", int)
+
+
+@app.flow
+def unstorable():
+    return object()
+"""
+
+
+@pytest.fixture
+def flows(site):
+    return site.write("flows.py", FLOWS)
+
+
+@pytest.fixture
+def cli(site, monkeypatch, capfd):
+    """The program in this process, which is quicker than `site.cli`. Not for `run`."""
+    monkeypatch.chdir(site.folder)
+    monkeypatch.setenv("GIVEWAY_DB", site.db)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def call(*args, expect=0):
+        capfd.readouterr()
+        monkeypatch.setattr(sys, "argv", ["giveway", *map(str, args)])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        for name, module in list(sys.modules.items()):
+            if str(vars(module).get("__file__")).startswith(str(site.folder)):
+                del sys.modules[name]
+        out, err = capfd.readouterr()
+        assert (ending.value.code or 0) == expect, out + err
+        return SimpleNamespace(stdout=out, stderr=err)
+
+    call.json = lambda *args, **options: json.loads(call(*args, "--json", **options).stdout)
+    return call
