@@ -93,8 +93,9 @@ def flow_files(flows: str | None) -> tuple[Path, list[Path]]:
     place = Path(flows or ".").resolve()
     if place.is_file():
         return home_of(place), [place]
-    if flows and place.name == "flows" and not standard_files(place):
-        return place.parent, files_in(place)
+    if place.name == "flows" and not standard_files(place):
+        # The shell steps of the files in flows/ begin here, and may call `giveway`.
+        return place.parent, files_in(place) if flows else standard_files(place.parent)
     return place, standard_files(place) or (files_in(place) if flows else [])
 
 
