@@ -1,6 +1,7 @@
 import datetime
 import decimal
 import json
+import os
 
 import pytest
 from support.waiting import reaches, until
@@ -127,7 +128,7 @@ def test_a_failed_step_ends_those_beside_it_and_a_retry_keeps_what_was_done(app,
     """)
     with app.worker():
         run = main.start()
-        with pytest.raises(giveway.RunFailed, match="ShellFailed"):
+        with pytest.raises(giveway.RunFailed, match="exit status 1"):
             run.result()
         assert "asyncio" not in run.info()["error"]
         (folder / "fixed").touch()
@@ -184,15 +185,20 @@ def test_a_typed_answer_is_an_output(app, flow):
 
 
 def test_blockers_and_a_plans_steps_run_on_the_lent_slot(app, flow, folder):
+    @app.step
+    def uncover() -> None:
+        if task := giveway.current().task:
+            app.tasks.create("blocker", "note", {"word": "blocker"}, blocks=[task])
+
     main = flow(
-        "queue: q\nsteps: [{wait: blockers}, {run_steps: true}, {run: touch log; cat log}]",
+        "queue: q\nsteps: [dispatcher: uncover, wait: blockers, run_steps: true, run: cat log]",
         note="queue: q\nparams: {word: }\nsteps: [{run: echo $word >> log}]",
     )
+    (folder / "log").touch()
     with app.worker():
         assert main.start().result() == ""
         plan = app.tasks.create("plan", main)
         app.tasks.create("step", "note", {"word": "step"}, parent=plan)
-        app.tasks.create("blocker", "note", {"word": "blocker"}, blocks=[plan])
         assert plan.dispatch().result() == "blocker\nstep"
 
 
@@ -264,3 +270,30 @@ def test_a_run_keeps_the_definition_that_it_began_with(app, flow, folder):
         assert run.retry(from_step="two").result().endswith("old two old 2\nold two old 2")
         with pytest.raises(giveway.RunFailed, match="no parameter named 'gone'"):
             run.retry(fresh=True).result()
+
+
+def test_a_finished_step_no_longer_needs_its_dispatcher(app, flow):
+    app.step(name="before")(lambda size: size + 1)
+    app.step(name="later")(lambda: None)
+    main = flow("""
+        steps:
+          - {name: a, dispatcher: before, config: {size: 1}}
+          - ask: Go on?
+          - {name: b, run: 'echo "$GIVEWAY_OUTPUT_A"'}
+          - {name: c, dispatcher: later}
+    """)
+    with app.worker():
+        run = main.start()
+        question(run)
+    app.steps.clear()
+    flow("steps: [run: 'true']")
+    with app.worker():
+        run.answer(True)
+        with pytest.raises(giveway.RunFailed, match="Step 'c': There is no dispatcher named"):
+            run.result()
+    assert [step["status"] for step in run.steps() if step["name"] == "b#1"] == ["done"]
+
+
+def test_a_dispatcher_may_run_in_a_process(app, flow):
+    app.step(name="pid", on="process")(lambda plus: os.getpid() + plus)
+    assert flow("steps: [{dispatcher: pid, config: {plus: 0}}]")() not in (None, os.getpid())

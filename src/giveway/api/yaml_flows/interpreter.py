@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 import json
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -12,13 +13,14 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from giveway.api import caller, dispatching, waits
+from giveway.api.run import ANY_RESULT
 from giveway.api.shell import ash
 from giveway.api.yaml_flows import params, references
 from giveway.api.yaml_flows.arguments import Taker
 from giveway.api.yaml_flows.definition import Definition, Kind, StepDefinition, ValueType
 from giveway.api.yaml_flows.scalars import as_text
 from giveway.common import commands
-from giveway.common.errors import InvalidInput
+from giveway.common.errors import GivewayError, InvalidInput
 from giveway.common.secrets import secret
 from giveway.common.values import Codec
 from giveway.workers import calls
@@ -55,7 +57,7 @@ def execute(flow: YamlFlow, stored_params: str) -> Any:
         return Beginning(flow.source.definition, flow.parameters.with_defaults(stored_params))
 
     code = StepCode(FIRST_STEP, begin, False, _BeginningCodec(Beginning, "The definition"))
-    return Interpreter(flow, calls.complete(_step(code, {}))).run()
+    return Interpreter(flow, calls.complete(_step(code))).run()
 
 
 class Interpreter:
@@ -149,6 +151,14 @@ class Interpreter:
         return await ash(step.subject, env, cwd, name=step.name, **options)
 
     async def _dispatch(self, step: StepDefinition) -> Any:
+        try:
+            code = self._bound(step)
+        except GivewayError as error:
+            # The code has changed since the run began, which matters only if the step is not done.
+            code = StepCode(step.name, functools.partial(_raise, error), False, ANY_RESULT)
+        return json.loads(code.results.dump(await _step(code)))
+
+    def _bound(self, step: StepDefinition) -> StepCode:
         dispatcher = self._flow.dispatcher(str(self._dispatcher_name(step)))
         assignment = dispatching.assignment_for(step.name)
         laid_over = dispatching.configured(dispatcher, assignment.config) if assignment else {}
@@ -160,10 +170,9 @@ class Interpreter:
         }
         taker.check_complete(config | laid_over)
         options = {key: value for key, value in step.options.items() if key != "cwd"}
-        code = dataclasses.replace(dispatcher.code, name=step.name, **options)
         # A copy, since a dispatcher that changed an earlier output would not do so on replay.
-        result = await _step(code, copy.deepcopy(config | laid_over))
-        return json.loads(code.results.dump(result))
+        function = functools.partial(dispatcher.code.function, **copy.deepcopy(config | laid_over))
+        return dataclasses.replace(dispatcher.code, name=step.name, function=function, **options)
 
     async def _child(self, step: StepDefinition) -> Any:
         child = self._flow.child(step.subject)
@@ -195,8 +204,12 @@ class Interpreter:
         return answer
 
 
-async def _step(code: StepCode, kwargs: dict[str, Any]) -> Any:
-    value, error = await calls.step(caller.flow_port(code.name, awaited=True), code, (), kwargs)
+async def _step(code: StepCode) -> Any:
+    value, error = await calls.step(caller.flow_port(code.name, awaited=True), code, (), {})
     if error is not None:
         raise error
     return value
+
+
+def _raise(error: Exception) -> None:
+    raise error
