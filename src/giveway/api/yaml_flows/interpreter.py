@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
-import json
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from giveway.api import caller, dispatching, waits
-from giveway.api.run import ANY_RESULT
+from giveway.api.run import ANY_RESULT, Run
 from giveway.api.shell import ash
 from giveway.api.yaml_flows import params, references
 from giveway.api.yaml_flows.arguments import Taker
@@ -50,6 +49,18 @@ class _BeginningCodec(Codec):
 
     def load(self, stored: str) -> Beginning:
         return msgspec.json.decode(stored, type=Beginning)
+
+
+class _OutputCodec(Codec):
+    """A dispatcher's result as the JSON that was stored, whatever its hint has become since."""
+
+    def __init__(self, results: Codec) -> None:
+        super().__init__(Any, results.what)
+        self._results = results
+
+    def round_trip(self, value: object) -> tuple[str, Any]:
+        stored = self._results.dump(value)
+        return stored, self.load(stored)
 
 
 def execute(flow: YamlFlow, stored_params: str) -> Any:
@@ -156,7 +167,7 @@ class Interpreter:
         except GivewayError as error:
             # The code has changed since the run began, which matters only if the step is not done.
             code = StepCode(step.name, functools.partial(_raise, error), False, ANY_RESULT)
-        return json.loads(code.results.dump(await _step(code)))
+        return await _step(dataclasses.replace(code, results=_OutputCodec(code.results)))
 
     def _bound(self, step: StepDefinition) -> StepCode:
         dispatcher = self._flow.dispatcher(str(self._dispatcher_name(step)))
@@ -180,7 +191,7 @@ class Interpreter:
         options = dict(step.options)
         place = {key: options.pop(key) for key in ("queue", "priority") if key in options}
         run = await child.options(**place).astart(**Taker(child).fit_all(given))
-        return json.loads(child.results.dump(await run.aresult(**options)))
+        return await Run(run.app, run.id, ANY_RESULT).aresult(**options)
 
     async def _tasks(self, step: StepDefinition) -> list[int]:
         """One file serves schedules and tasks alike: a run with no task has none to wait for."""
