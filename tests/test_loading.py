@@ -48,7 +48,11 @@ LAYOUTS = {
     "flows/": ({"flows/a.py": flow("a"), "flows/b.yml": YAML, "flows/_c.py": "1/0"}, None),
     "both": ({"flows.py": flow("a"), "flows/b.py": flow("b", "from flows import app")}, None),
     "both, with a package": (
-        {"flows.py": flow("a"), "flows/__init__.py": APP, "flows/b.py": flow("b", "from . import app")},
+        {
+            "flows.py": flow("a"),
+            "flows/__init__.py": APP,
+            "flows/b.py": flow("b", "from . import app"),
+        },
         None,
     ),
     "a package": (

@@ -57,6 +57,7 @@ MISTAKES = [
     ("steps:\n  - run: a: b\n", 2, "not valid YAML.*quotes"),
     ("steps:\n\t- run: a\n", 2, "Indent with spaces"),
     ("steps:\n  - run: 'a\n\n", 4, "from line 2"),
+    ("name:\xa0x\n" + FINE, 2, "Line 1 has a no-break space"),
     (FINE + "---\n" + FINE, 4, "one flow in a file"),
     (FINE.encode() + b"# caf\xe9\n", 3, "UTF-8"),
     ('steps:\n  - run: "\\0"', 2, "no NUL"),
@@ -176,7 +177,10 @@ def test_options_reach_the_flow(load, folder):
         codecs.BOM_UTF8 + OPTIONS.replace("\n", "\r\n").encode(),
         OPTIONS.encode("utf-16"),
         f"\n\n---\n{OPTIONS}\n\n---\n".encode(),
-        OPTIONS.replace("steps:", "Steps:").replace("run:", "RUN:").replace("skip", "Skip").encode(),
+        OPTIONS.replace("steps:", "Steps:")
+        .replace("run:", "RUN:")
+        .replace("skip", "Skip")
+        .encode(),
     ],
     ids=["BOM and CRLF", "UTF-16", "blank lines and markers", "letter case"],
 )

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from support.server import Server
 
 import giveway
 
@@ -78,8 +79,8 @@ def test_parameters_have_a_schema_for_forms(flow):
     assert schema["properties"]["mode"]["enum"] == ["fast", "010"]
 
 
-def test_awkward_text_survives_the_command_line_a_child_run_and_a_retry(site):
-    values = ["two  words ", "it's \"so\"", "$(touch hit) `touch hit` $HOME *", "a\nb\n", ""]
+def test_awkward_text_survives_the_command_line_http_a_child_run_and_a_retry(site):
+    values = ["two  words ", 'it\'s "so"', "$(touch hit) `touch hit` $HOME *", "a\nb\n", ""]
     values += ["${{ params.p0 }}", "-n", "null", "\\n é =x"]
     names = [f"p{index}" for index in range(len(values))]
     declared = "params: {" + ", ".join(f"{name}: " for name in names) + "}\n"
@@ -90,14 +91,16 @@ def test_awkward_text_survives_the_command_line_a_child_run_and_a_retry(site):
         "flows/parent.yaml",
         f"{declared}steps:\n- run: {record}\n- {{flow: child, params: {{{passed}}}}}",
     )
-    site.spawn("worker")
+    server = Server(site)
     pairs = [f"{name}={value}" for name, value in zip(names, values, strict=True)]
     run = site.app.run(site.json("start", "parent", *pairs)["id"])
     with pytest.raises(giveway.RunFailed):
         run.result()
     site.write("flows/fixed", "")
     run.retry().result()
-    assert (site.folder / "flows/seen").read_bytes().decode().split("\0")[:-1] == values * 3
+    with server.api as api:
+        site.app.run(api.start("child", dict(zip(names, values, strict=True)))).result()
+    assert (site.folder / "flows/seen").read_bytes().decode().split("\0")[:-1] == values * 4
     assert not list(site.folder.rglob("hit"))
 
 

@@ -66,7 +66,7 @@ def read(file: Path) -> Node:
     try:
         return builder.document()
     except MarkedYAMLError as error:
-        raise _syntax_mistake(error) from None
+        raise _syntax_mistake(error, data) from None
     except ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise Mistake(line, f"Expected UTF-8 text: {error.reason}.") from None
@@ -77,11 +77,14 @@ def read(file: Path) -> Node:
         raise Mistake(builder.line, f"This is not valid YAML: {error}.") from None
 
 
-def _syntax_mistake(error: MarkedYAMLError) -> Mistake:
+def _syntax_mistake(error: MarkedYAMLError, data: bytes) -> Mistake:
     line = (error.problem_mark or error.context_mark).line + 1
     message = f"This is not valid YAML: {error.problem or error.context}"
     if error.problem and error.context_mark and error.context_mark.line + 1 != line:
         message += f" ({error.context} from line {error.context_mark.line + 1})"
+    if (at := data.find("\N{NO-BREAK SPACE}".encode())) >= 0:
+        where = data.count(b"\n", 0, at) + 1
+        message += f". Line {where} has a no-break space, which YAML does not take for a space"
     if "'\\t'" in message:
         return Mistake(line, f"{message}. Indent with spaces.")
     return Mistake(

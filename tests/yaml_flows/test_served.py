@@ -1,0 +1,42 @@
+import hmac
+
+from support.server import Server
+from support.waiting import until
+
+
+def test_a_server_takes_up_an_edited_file_and_loses_no_run(site):
+    site.env["HOOK_SECRET"] = "hook-secret"
+    file = "flows/main.yaml"
+    site.write(file, "steps: [ask: Go on, run: echo old]")
+    with Server(site).api as api:
+
+        def main():
+            return api.ok("GET", "/projects/default/flows/main")
+
+        begun = api.start("main")
+        api.reaches(begun, "needs_you")
+
+        site.write(file, "steps:\n- rnu: echo new")
+        assert until(lambda: main()["import_error"]).startswith("line 2: ")
+
+        site.write(
+            file,
+            """
+            webhook: HOOK_SECRET
+            params: {event: {type: object}}
+            steps: [{run: echo "new $WHO", env: {WHO: "${{ params.event.who }}"}}]
+            """,
+        )
+        body = b'{"who": "hook"}'
+        signed = {
+            "X-Giveway-Signature": "sha256=" + hmac.digest(b"hook-secret", body, "sha256").hex()
+        }
+
+        def deliver():
+            answer = api.post("/hooks/default/main", content=body, headers=signed)
+            return answer.is_success and answer.json()["id"]
+
+        hooked = until(deliver, "the webhook to be known")
+        site.app.run(begun).answer(True)
+        assert site.app.run(begun).result() == "old"
+        assert site.app.run(hooked).result() == "new hook"
