@@ -13,12 +13,24 @@ def test_check_names_each_mistake_and_makes_no_database(site):
     site.write("flows/bad.yml", "steps:\n- run: a\n  timout: 1\nslots: \x1b")
     site.write("flows/worse.yaml", "steps:\n- run: a\n  timout: 1\nslots: x")
     site.write("flows/code.py", "\nimport nothing_of_this_name")
+    site.write(
+        "flows/late.py",
+        """\
+        from flows import app
+        @app.step(limit="undeclared")
+        def limited(): ...
+        @app.flow
+        def hinted(order: "Undefined"): ...
+        """,
+    )
     done = site.cli("check", expect=1)
     assert done.stdout == "flows.py: ok (no flows)\nflows/good.yaml: ok (good)\n"
     assert [line.partition(": ")[0] for line in done.stderr.splitlines()] == [
         "noise",
         "flows/bad.yml, line 4",
         "flows/code.py, line 2",
+        "flows/late.py, line 2",
+        "flows/late.py, line 4",
         "flows/worse.yaml, line 3",
         "flows/worse.yaml, line 4",
     ]

@@ -1,14 +1,20 @@
 """`giveway check`."""
 
 import re
+from collections.abc import Iterator
+from itertools import product
+from operator import attrgetter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from giveway.cli import output
 from giveway.cli.options import Flows, Json
-from giveway.common.errors import NotFound
+from giveway.common.errors import InvalidInput, NotFound
+
+if TYPE_CHECKING:
+    from giveway.api.app import App
 
 commands = typer.Typer()
 
@@ -88,10 +94,32 @@ def _reports(flows: str | None, wanted: list[Path], db: str | None) -> list[Repo
     for flow in loaded.offering()[0]:
         if not wanted or flow.spec.file in names:
             names.setdefault(str(flow.spec.file), []).append(flow.name)
+    errors = {file: _errors(loaded.broken.get(file, "")) for file in names}
+    for file, error in _found_on_first_use(loaded.apps):
+        if not wanted or file in errors:
+            errors.setdefault(file, []).append(error)
     return [
-        {"file": file, "flows": found, "errors": _errors(loaded.broken.get(file, ""))}
-        for file, found in names.items()
+        {"file": file, "flows": names.get(file, []), "errors": found}
+        for file, found in errors.items()
     ]
+
+
+def _found_on_first_use(apps: "list[App]") -> Iterator[tuple[str, dict[str, Any]]]:
+    """Loading looks at no type hint or rate limit of Python code, so that a start is quick."""
+    import inspect
+
+    from giveway.api import loading
+
+    for app in apps:
+        uses: list[tuple[Any, str]] = [(step, "code") for step in app.steps.values()]
+        parts = ("parameters.codec.adapter", "results.adapter")
+        for owner, part in [*uses, *product(app.flows.values(), parts)]:
+            try:
+                attrgetter(part)(owner)
+            except InvalidInput as error:
+                code = inspect.unwrap(owner.function).__code__
+                mistake = {"line": code.co_firstlineno, "message": str(error)}
+                yield loading.file_key(Path(code.co_filename)), mistake
 
 
 def _errors(text: str) -> list[dict[str, Any]]:
