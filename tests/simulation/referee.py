@@ -41,6 +41,7 @@ class Referee:
         self.history += [f"    -> {event}" for event in witness.events]
         if scheduler.ledger is not ledger:
             self.tally["rebuild"] += 1
+            world.first_position = min([0, *(run.position for run in world.live)])
             world.last_position = max((run.position for run in world.live), default=0)
         were_live = {run.id for run in world.live}
         self._catch_up(now, is_alive)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from giveway.common.status import Relation, Status, WaitKind
-from giveway.kernel import cycles, graph, lifecycle, pauses
+from giveway.kernel import agendas, cycles, graph, lifecycle, pauses
 from giveway.kernel.model import Ending, Node, Task, Wait
 from giveway.kernel.state import State
 
@@ -59,6 +59,7 @@ def restore_relation(state: State, task: Task, needed: Task, kind: Relation) -> 
         task.needs[needed] = set()
         needed.needed_by[task] = None
         graph.link(state, task, needed)
+        agendas.edge_changed(state, task, needed, 1)
         if task.run is not None and not task.run.going:
             graph.link(state, task.run, needed)
     task.needs[needed].add(kind)
@@ -67,7 +68,6 @@ def restore_relation(state: State, task: Task, needed: Task, kind: Relation) -> 
 def unrelate(state: State, task: Task, needed: Task, kind: Relation) -> None:
     if kind in task.needs.get(needed, ()):
         _disconnect(state, task, needed, {kind})
-        _reorder_plans(state)
 
 
 def move(state: State, task: Task, parent_id: int | None) -> None:
@@ -76,16 +76,10 @@ def move(state: State, task: Task, parent_id: int | None) -> None:
     _leave_plan(state, task)
     task.parent_id = parent_id
     _join_plan(state, task)
-    _reorder_plans(state)
 
 
 def complete(state: State, task: Task, stop_reason: str) -> None:
     """Mark an open task done."""
-    in_its_turn = any(
-        wait.order and wait.order[-1] is task for wait in plan_waits(state, task.parent_id)
-    )
-    if not in_its_turn and (task.needed_by or task.parent_id is not None):
-        _reorder_plans(state)
     task.done = True
     state.effects.tasks[task] = None
     state.announce("task_done", task_id=task.id)
@@ -98,6 +92,7 @@ def complete(state: State, task: Task, stop_reason: str) -> None:
     for dependent in list(task.needed_by):
         _disconnect(state, dependent, task, set(dependent.needs[task]))
     _leave_plan(state, task)
+    agendas.forget(task)
     if task.run is None:
         del state.tasks[task.id]
 
@@ -140,7 +135,6 @@ def _connect(state: State, task: Task, needed: Task, kind: Relation) -> None:
             state.stirred[needed] = True
     if task.run is not None:
         graph.raise_priority(state, [needed], task.run.priority)
-    _reorder_plans(state)
 
 
 def _disconnect(state: State, task: Task, needed: Task, kinds: set[Relation]) -> None:
@@ -157,6 +151,7 @@ def _disconnect(state: State, task: Task, needed: Task, kinds: set[Relation]) ->
     if not left:
         del task.needs[needed], needed.needed_by[task]
         graph.unlink(state, task, needed)
+        agendas.edge_changed(state, task, needed, -1)
         if task.run is not None and not task.run.going:
             graph.unlink(state, task.run, needed)
 
@@ -172,8 +167,11 @@ def _join_plan(state: State, task: Task) -> None:
     if task.parent_id is None:
         return
     state.steps.setdefault(task.parent_id, {})[task] = None
-    _reorder_plans(state)
+    if (plan := state.tasks.get(task.parent_id)) is not None:
+        agendas.edge_changed(state, plan, task, 1)
     for wait in plan_waits(state, task.parent_id):
+        if wait.agenda is not None:
+            agendas.add_step(state, wait.agenda, task)
         _add_target(state, wait, task, listed=True)
         state.stirred.setdefault(task, False)
         graph.raise_priority(state, [task], wait.run.priority)
@@ -186,15 +184,13 @@ def _leave_plan(state: State, task: Task) -> None:
     del steps[task]
     if not steps:
         del state.steps[task.parent_id]
+    if (plan := state.tasks.get(task.parent_id)) is not None:
+        agendas.edge_changed(state, plan, task, -1)
     for wait in plan_waits(state, task.parent_id):
+        if wait.agenda is not None:
+            agendas.remove_step(state, wait.agenda, task)
         wait.stuck.pop(task, None)
         assert wait.run.task is not None
         if Relation.BLOCKS not in wait.run.task.needs.get(task, ()):
             pauses.stop_waiting_on(state, wait, task)
-        state.reviews[wait] = None
-
-
-def _reorder_plans(state: State) -> None:
-    for wait in state.plans:
-        wait.order = None
         state.reviews[wait] = None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from giveway.kernel import lending, lines
-from giveway.kernel.model import NOTHING, Node, Run
+from giveway.kernel.model import NOTHING, Node, Run, count_priority
 from giveway.kernel.state import State
 
 
@@ -61,11 +61,17 @@ def raise_priority(state: State, targets: Iterable[Node], priority: int) -> None
 
 
 def set_priority(state: State, run: Run, priority: int) -> None:
-    state.count_priority(run.priority, -1)
-    state.count_priority(priority, 1)
+    count_run(state, run, -1)
     run.priority = priority
+    count_run(state, run, 1)
     state.effects.runs[run] = None
     lines.refile(state, run)
+
+
+def count_run(state: State, run: Run, change: int) -> None:
+    count_priority(state.priorities, run.priority, change)
+    if run.released or not run.going:
+        count_priority(run.route.queue.priorities, run.priority, change)
 
 
 def note_below(upper: Run, run: Run) -> None:

@@ -41,7 +41,9 @@ def register(state: State, run: Run) -> None:
     route.runs[run] = None
     if run.key is not None:
         route.keyed.setdefault(run.key, {})[run] = None
-    state.count_priority(run.priority, 1)
+    if run.schedule is not None:
+        route.flow.ticks.setdefault(run.schedule, {})[run] = None
+    graph.count_run(state, run, 1)
     if run.parent is not None:
         attach(run.parent, run)
     if run.not_before is not None:
@@ -69,17 +71,8 @@ def wait_for_replaced(state: State, run: Run) -> None:
 
 def bump(state: State, run: Run) -> None:
     """Give a queued run its queue's top priority, and a position before the first."""
-    queue = run.route.queue
-    queued = [
-        other
-        for flow in state.flows.values()
-        for route in flow.routes.values()
-        if route.queue is queue
-        for other in route.runs
-        if not other.going or other.released
-    ]
-    run.position = min(other.position for other in queued) - 1
-    graph.set_priority(state, run, max(other.priority for other in queued))
+    run.position = state.first_position = state.first_position - 1
+    graph.set_priority(state, run, max(run.route.queue.priorities))
     state.emit(run, "bumped")
 
 
@@ -190,11 +183,17 @@ def _remove(state: State, run: Run) -> None:
         run.parent = None
     del state.runs[run.id], route.runs[run]
     if run.key is not None:
-        del route.keyed[run.key][run]
-        if not route.keyed[run.key]:
-            del route.keyed[run.key]
-    state.count_priority(run.priority, -1)
+        _unlist(route.keyed, run.key, run)
+    if run.schedule is not None:
+        _unlist(route.flow.ticks, run.schedule, run)
+    graph.count_run(state, run, -1)
     if run.task is not None:
         run.task.run, run.task.last_status = None, status
     if run.task is not None or state.escorts:
         state.ended.append(run)
+
+
+def _unlist(lists: dict[str, dict[Run, None]], name: str, run: Run) -> None:
+    del lists[name][run]
+    if not lists[name]:
+        del lists[name]

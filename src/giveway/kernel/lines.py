@@ -25,7 +25,8 @@ def refile(state: State, run: Run) -> None:
     elif run.due and run.route.workers:
         run.filed = True
         for gate in run.gates():
-            gate.due[run] = state.touched[gate] = None
+            gate.due.put(run.rank())
+            state.touched[gate] = None
 
 
 def unfile(state: State, run: Run) -> None:
@@ -33,9 +34,9 @@ def unfile(state: State, run: Run) -> None:
         return
     run.filed = False
     queue, line, key = run.route.queue, run.line, state.key_of(run)
-    if run in queue.due:
+    if run in queue.due.entries:
         for gate in run.gates():
-            del gate.due[run]
+            gate.due.discard(run)
         return
     if run.parked is None:
         _step_out(run)

@@ -88,6 +88,14 @@ class Run(Node, kw_only=True):
         return (self.key_gate,) if self.released else (self.route.queue, self.key_gate)
 
 
+def count_priority(counts: dict[int, int], priority: int, change: int) -> None:
+    count = counts.get(priority, 0) + change
+    if count:
+        counts[priority] = count
+    else:
+        del counts[priority]
+
+
 class Ending(Struct, gc=False):
     """How a run ends, fixed at the moment when that is decided."""
 
@@ -109,6 +117,7 @@ class Task(Node, kw_only=True):
     last_status: Status | None = None  # of its latest run, once that has ended
     needs: dict[Task, set[Relation]] = field(default_factory=dict)
     needed_by: dict[Task, None] = field(default_factory=dict)
+    agendas: dict[Agenda, None] = NOTHING  # those that count its edges
 
     def __str__(self) -> str:
         return f"task {self.id} ({self.title})"
@@ -131,7 +140,15 @@ class Wait(Entity, kw_only=True):
     question: str | None = None
     pending: dict[Node, None] = field(default_factory=dict)
     stuck: dict[Task, None] = NOTHING  # those of its tasks that need a person
-    order: list[Task] | None = None  # a plan's steps, last first; None when it must be worked out
+    agenda: Agenda | None = None  # of a plan that takes its steps in order
+
+
+class Agenda(Entity, kw_only=True):
+    wait: Wait
+    steps: set[Task] = field(default_factory=set)
+    # For the steps and every task below them: how many of its edges lead to a step.
+    unmet: dict[Task, int] = field(default_factory=dict)
+    free: Ranking[Task] = field(default_factory=Ranking)  # the steps with none
 
 
 class Loan(Entity, kw_only=True):
@@ -147,7 +164,7 @@ class Gate(Entity, kw_only=True):
     slots: int
     executing: dict[Run, None] = field(default_factory=dict)
     paused: dict[Run, None] = field(default_factory=dict)
-    due: dict[Run, None] = field(default_factory=dict)
+    due: Ranking[Run] = field(default_factory=Ranking)
     loans: dict[Run, Loan] = field(default_factory=dict)  # by borrower
     lending: dict[Run, Loan] = field(default_factory=dict)  # by lender
     free: dict[Run, None] = field(default_factory=dict)  # paused, waiting on something, not lending
@@ -157,6 +174,7 @@ class Gate(Entity, kw_only=True):
 class Queue(Gate, kw_only=True):
     ready: Ranking[Run] = field(default_factory=Ranking)
     lines: dict[frozenset[Run], Line] = field(default_factory=dict)
+    priorities: dict[int, int] = field(default_factory=dict)  # of its queued and released runs
 
     def __str__(self) -> str:
         return f"queue {self.name!r}"
@@ -188,6 +206,7 @@ class Flow(Entity, kw_only=True):
     held: bool = False
     import_error: str | None = None
     routes: dict[tuple[str, str | None, int], Route] = field(default_factory=dict)
+    ticks: dict[str, dict[Run, None]] = field(default_factory=dict)  # live runs, by schedule
 
     def live(self) -> list[Run]:
         return [run for route in self.routes.values() for run in route.runs]

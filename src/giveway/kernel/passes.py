@@ -1,7 +1,9 @@
 """The pass: resume, begin, break a stall, until none applies."""
 
+from collections.abc import Sequence
+
 from giveway.kernel import gates, graph, lending, lines, pauses, plans, stalls, workforce
-from giveway.kernel.model import Gate, Key, Queue, Run
+from giveway.kernel.model import Gate, Key, Queue, Run, count_priority
 from giveway.kernel.ranking import Entry, Ranking
 from giveway.kernel.state import State
 
@@ -23,14 +25,29 @@ def settle(state: State, dispatch: plans.Dispatch) -> None:
 
 
 def _resume_all(state: State) -> None:
-    due = {run for gate in state.touched if gate.due and gates.has_room(gate) for run in gate.due}
-    if not due:
+    changed: Sequence[Gate] = [gate for gate in state.touched if gate.due.entries]
+    if not changed:
         return
-    for run in sorted(due, key=Run.rank):
-        if all(map(gates.has_room, run.gates())) and (worker := workforce.choose(state, run)):
-            lines.unfile(state, run)
+    firsts: Ranking[Gate] = Ranking()  # the first due run of each gate that has room
+    passed_over = []
+    while True:
+        for gate in changed:
+            firsts.discard(gate)
+            if gates.has_room(gate) and (rank := gate.due.first()):
+                firsts.put((rank, id(gate), gate))
+        first = firsts.first()
+        if first is None:
+            break
+        run: Run = first[0][-1]
+        changed = run.gates()
+        lines.unfile(state, run)
+        if all(map(gates.has_room, changed)) and (worker := workforce.choose(state, run)):
             state.emit(run, "resumed")
             pauses.execute(state, run, worker)
+        else:
+            passed_over.append(run)
+    for run in passed_over:
+        lines.refile(state, run)
 
 
 def _begin_all(state: State) -> None:
@@ -98,6 +115,7 @@ def _begin(state: State, run: Run, tails: dict[Gate, Run] | None = None) -> None
             run.key_gate = gates.open_key(state, run)
             lending.borrow(state, run.key_gate, run)
     run.released = False
+    count_priority(queue.priorities, run.priority, -1)
     run.lent_by = lender.id if lender else None
     state.emit(run, "dequeued", {"lent_by": run.lent_by})
     pauses.execute(state, run, workforce.nearest(run, run.route.workers))

@@ -1,8 +1,8 @@
 """A going run's turns between executing and paused, and the waits that cause them."""
 
 from giveway.common.status import Status, WaitKind
-from giveway.kernel import gates, graph, lines
-from giveway.kernel.model import NOTHING, Node, Run, Wait, Worker
+from giveway.kernel import agendas, gates, graph, lines
+from giveway.kernel.model import NOTHING, Node, Run, Wait, Worker, count_priority
 from giveway.kernel.state import Order, State, WaitEnd
 
 # A run that has lost this many workers with no progress in between may be what kills them.
@@ -55,6 +55,7 @@ def _release(state: State, run: Run) -> None:
     lines.unfile(state, run)
     gates.leave(state, run.route.queue, run)
     run.released = True
+    count_priority(run.route.queue.priorities, run.priority, 1)
     state.effects.runs[run] = None
 
 
@@ -136,7 +137,8 @@ def close_wait(state: State, wait: Wait) -> None:
                 if not waits:
                     del state.awaited[run_id]
     state.timers.discard(wait)
-    state.plans.pop(wait, None)
+    if wait.agenda is not None:
+        agendas.discard(wait.agenda)
     state.reviews.pop(wait, None)
     state.effects.waits[wait] = None
 

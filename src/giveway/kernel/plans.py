@@ -1,10 +1,9 @@
 """The Wait and Run steps: what they dispatch, when they need a person, and when they are over."""
 
-import heapq
 from collections.abc import Callable
 
 from giveway.common.status import Relation, Status, WaitKind
-from giveway.kernel import board, graph, pauses, workforce
+from giveway.kernel import agendas, board, graph, pauses, workforce
 from giveway.kernel.model import Run, Task, Wait
 from giveway.kernel.state import State
 
@@ -20,7 +19,7 @@ def watch(state: State, wait: Wait) -> None:
     tasks = task.needs if wait.kind is WaitKind.BLOCKERS else state.steps.get(task.id, {})
     wait.targets = list(dict.fromkeys([*wait.targets, *(target.id for target in tasks)]))
     if wait.kind is WaitKind.STEPS and not wait.parallel:
-        state.plans[wait] = None
+        agendas.draw_up(state, wait, tasks)
     else:
         for target in tasks:
             state.stirred.setdefault(target, False)
@@ -84,13 +83,9 @@ def _review_wait(state: State, wait: Wait, dispatch: Dispatch) -> None:
     if not (wait.pending if wait.kind is WaitKind.BLOCKERS else plan.id in state.steps):
         pauses.end_wait(state, wait)
         return
-    if wait in state.plans:
-        if wait.order is None:
-            wait.order = _in_order(state, plan)[::-1]
-        while wait.order[-1].done:
-            wait.order.pop()
+    if wait.agenda is not None:
         wait.stuck.clear()
-        _take_step(state, wait, wait.order[-1], dispatch)
+        _take_step(state, wait, agendas.next_step(wait.agenda), dispatch)
     pauses.show_status(state, wait.run)
 
 
@@ -111,33 +106,3 @@ def _mark(wait: Wait, task: Task, *, stuck: bool) -> None:
         wait.stuck[task] = None
     else:
         wait.stuck.pop(task, None)
-
-
-def _in_order(state: State, plan: Task) -> list[Task]:
-    """The plan's open steps: each after all that it waits on through any task, then by id."""
-    steps = state.steps[plan.id]
-    unmet: dict[Task, int] = {}
-    dependents: dict[Task, list[Task]] = {step: [] for step in steps}
-    stack = list(steps)
-    while stack:
-        task = stack.pop()
-        needs = [*task.needs, *state.steps.get(task.id, ())]
-        unmet[task] = len(needs)
-        for needed in needs:
-            if needed not in dependents:
-                dependents[needed] = []
-                stack.append(needed)
-            dependents[needed].append(task)
-    # Other tasks sort before steps, so that they only pass an order on and never delay one.
-    free = [(task in steps, task.id, task) for task, count in unmet.items() if not count]
-    heapq.heapify(free)
-    order = []
-    while free:
-        is_step, _, task = heapq.heappop(free)
-        if is_step:
-            order.append(task)
-        for dependent in dependents[task]:
-            unmet[dependent] -= 1
-            if not unmet[dependent]:
-                heapq.heappush(free, (dependent in steps, dependent.id, dependent))
-    return order

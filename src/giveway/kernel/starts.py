@@ -55,7 +55,7 @@ def start(
     if on_busy is OnBusy.LATEST:
         _supersede(state, run, busy_with(flow, run.key))
     elif run.schedule is not None:
-        _supersede(state, run, [tick for tick in flow.live() if tick.schedule == run.schedule])
+        _supersede(state, run, list(flow.ticks.get(run.schedule, ())))
     if not force_removal and on_busy is not OnBusy.REPLACE:
         lifecycle.enqueue(state, run)
         return

@@ -64,12 +64,11 @@ class State:
         self.escorts: dict[Worker, None] = {}
         self.project_slots: dict[str, int] = {}
         self.own_slots: dict[tuple[str, str], int] = {}
-        self.last_position = 0
+        self.first_position = self.last_position = 0
         self.priorities: dict[int, int] = {}  # how many live runs have each
         self.timers: Ranking[Run | Wait] = Ranking()
         self.timers_set = 0
         self.awaited: dict[int, dict[Wait, None]] = {}  # open waits by run id, ended ones too
-        self.plans: dict[Wait, None] = {}  # open waits that take steps in order
         self.carried: dict[tuple[Run, Run], dict[Loan, None]] = {}
         # Work for the next pass.
         self.ended: list[Run] = []
@@ -138,10 +137,3 @@ class State:
     def key_of(self, run: Run) -> Key | None:
         """The run's key, if anything holds it or is parked at it."""
         return None if run.key is None else self.keys.get((run.route.flow.project, run.key))
-
-    def count_priority(self, priority: int, change: int) -> None:
-        count = self.priorities.get(priority, 0) + change
-        if count:
-            self.priorities[priority] = count
-        else:
-            del self.priorities[priority]

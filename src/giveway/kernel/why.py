@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from giveway.common.status import TIMERS, Status, WaitKind
-from giveway.kernel import lending, stalls
+from giveway.kernel import agendas, lending, stalls
 from giveway.kernel.model import Gate, Node, Queue, Run, Task, Wait
 from giveway.kernel.state import State
 
@@ -127,8 +127,8 @@ def _of_wait(wait: Wait) -> _Reason:
         return _Reason(f"{doing} until {_time(wait.deadline)}", [], "timer")
     # What needs a person first, then what has begun, since the rest usually waits behind those.
     pending = sorted(wait.pending, key=lambda node: (node not in wait.stuck, not _has_begun(node)))
-    if wait.order:
-        pending = [wait.order[-1]]
+    if wait.agenda is not None:
+        pending = [agendas.next_step(wait.agenda)]
     where = {WaitKind.BLOCKERS: " at a Wait", WaitKind.STEPS: " at Run steps"}.get(wait.kind, "")
     return _Reason(f"is paused{where}, waiting on {_some(pending)}", pending)
 

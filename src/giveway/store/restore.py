@@ -57,6 +57,7 @@ def _restore_runs(sql: Sql, state: State) -> None:
         lines.refile(state, run)
     for run_id, seq in outcomes.last_seqs(sql, (run.id for run in found if run.epoch)).items():
         state.runs[run_id].outcomes = seq
+    state.first_position = min([0, *(run.position for run in found)])
     state.last_position = max((run.position for run in found), default=0)
 
 

@@ -56,7 +56,7 @@ def _enqueue(world, run):
 
 def bump(world, run):
     line = [r for r in world.live if r.queue == run.queue and (r.released or not r.begun)]
-    run.position = min(other.position for other in line) - 1
+    run.position = world.first_position = world.first_position - 1
     run.priority = max(other.priority for other in line)
 
 

@@ -94,7 +94,7 @@ class World:
         self.slots = {}
         self.held = set()
         self.workers = {}  # the hello of each one that takes runs
-        self.last_position = 0
+        self.first_position = self.last_position = 0
         self.uncovered = set()  # blockers that a Wait has yet to dispatch
         self.witness = None
 

@@ -1,0 +1,102 @@
+"""Scripted flows on the real scheduler, and a count of the lines that it executes for them."""
+
+import sys
+from collections import deque
+from pathlib import Path
+
+import giveway.kernel
+import giveway.scheduler
+from giveway.common import commands, reports, wire
+from giveway.common.catalog import Catalog, FlowSpec
+from giveway.common.status import Status, WaitKind
+from giveway.scheduler.peer import Peer
+from giveway.scheduler.scheduler import Scheduler
+
+PROJECT = "default"
+FLOW = FlowSpec(PROJECT, "work", queue="main")
+KEYED = FlowSpec(PROJECT, "keyed", queue="main", key="{k}")
+_COUNTED = tuple(str(Path(layer.__file__).parent) for layer in (giveway.kernel, giveway.scheduler))
+
+
+class Rig:
+    """A script is a generator that gets its run's `Execute` order, and yields each wait."""
+
+    def __init__(self, storage):
+        self.scheduler = Scheduler(storage, lambda _: True)
+        self.peer = Peer()
+        self.now = 0.0
+        self.orders = deque()
+        self.scripts, self.task_scripts, self.begun = {}, {}, {}
+        self.finished = self.calls = 0
+        self.send(reports.Hello("worker", Catalog([FLOW, KEYED]), {}))
+
+    def send(self, body):
+        self.scheduler.process([(self.peer, wire.Request(1, body))], self.now)
+        *orders, reply = self.peer.outbox
+        self.peer.outbox.clear()
+        self.orders += [order for order in orders if isinstance(order, wire.Execute)]
+        return reply.unwrap()
+
+    def start(self, count=1, script=None, parent=None, flow=FLOW, key="one", **options):
+        start = commands.Start(flow, [f'{{"k": "{key}"}}'] * count, **options)
+        if parent is None:
+            ids = self.send(start)
+        else:
+            epoch, after = self._standing(parent.run_id)
+            once = reports.Once(parent.run_id, epoch, after, self._name(), "", start)
+            ids = [int(text) for text in self.send(once).value.strip("[]").split(",")]
+        self.scripts |= dict.fromkeys(ids, script)
+        return ids
+
+    def add_tasks(self, count=1, script=None, **fields):
+        tasks = [commands.NewTask("task", FLOW.name, **fields)] * count
+        ids = self.send(commands.CreateTasks(PROJECT, tasks))
+        self.task_scripts |= dict.fromkeys(ids, script)
+        return ids
+
+    def wait(self, kind=WaitKind.RUNS, **terms):
+        return reports.WaitSpec(self._name(), kind, **terms)
+
+    def drain(self):
+        """Execute runs in turns until none is left to, and answer how many have finished."""
+        while self.orders:
+            order = self.orders.popleft()
+            script = self.scripts.get(order.run_id) or self.task_scripts.get(order.task_id)
+            if order.run_id not in self.begun:
+                self.begun[order.run_id] = script(order) if script else iter(())
+            wait = next(self.begun[order.run_id], None)
+            epoch, after = self._standing(order.run_id)
+            if wait is None:
+                self.send(reports.Finish(order.run_id, epoch, Status.DONE, "null"))
+                self.finished += 1
+            elif not self.send(reports.Await(order.run_id, epoch, after, [wait], [], 1)):
+                self.orders.append(order)
+        return self.finished
+
+    def _standing(self, run_id):
+        run = self.scheduler.ledger.state.runs[run_id]
+        return run.epoch, run.outcomes
+
+    def _name(self):
+        self.calls += 1
+        return f"call#{self.calls}"
+
+
+def lines_executed(work):
+    count = 0
+
+    def on_line(frame, event, arg):
+        nonlocal count
+        count += 1
+        return on_line
+
+    def on_call(frame, event, arg):
+        return on_line if frame.f_code.co_filename.startswith(_COUNTED) else None
+
+    before = sys.gettrace()
+    sys.settrace(on_call)
+    try:
+        work()
+    finally:
+        sys.settrace(before)
+    return count
