@@ -20,6 +20,7 @@ def test_the_result_is_stdout_without_its_final_newline():
     assert giveway.sh(["printf", "%s|", "$HOME *", 7]) == "$HOME *|7|"
     assert giveway.sh("printf 'caf\\303\\251 \\377'") == "café \ufffd"
     assert giveway.sh("cat") == ""
+    assert giveway.sh("{ yes 2>&3 | head -n 1; } 3>&1") == "y"  # SIGPIPE is not ignored
 
 
 def test_cwd_is_the_commands_working_directory(tmp_path):

@@ -110,7 +110,7 @@ async def _run_on_a_thread(command: Command) -> str:
 
 
 def _environment(command: Command) -> dict[str, str]:
-    env = os.environ.copy()
+    env: dict[str, str] = {}
     if (scope := CURRENT.get()) is not None:
         order, run = scope.execution.order, Current(scope)
         env |= {
@@ -121,12 +121,10 @@ def _environment(command: Command) -> dict[str, str]:
             "GIVEWAY_ATTEMPT": str(run.attempt),
             "GIVEWAY_STEP_KEY": run.step_key,
             # Last, so that it adds `giveway` and takes the place of no other program.
-            "PATH": f"{env.get('PATH', os.defpath)}{os.pathsep}{_programs_folder()}",
+            "PATH": f"{os.environ.get('PATH', os.defpath)}{os.pathsep}{_programs_folder()}",
         }
-    env.setdefault("PYTHONUNBUFFERED", "1")  # or a script's log would come only at its end
-    env |= command.env
-    env.pop("GIVEWAY_TOKEN", None)
-    return env
+    env["PYTHONUNBUFFERED"] = "1"  # or a script's log would come only at its end
+    return env | command.env
 
 
 @cache

@@ -5,7 +5,7 @@ that wakes when its pipe from the worker closes; and the scheduler, before it gi
 runs or slots to another. So the trees end although no scheduler is alive, or no guardian.
 """
 
-import os
+import mmap
 import subprocess
 import sys
 import threading
@@ -16,7 +16,8 @@ from pathlib import Path
 from giveway.common import forking
 
 MARKS = "GIVEWAY_TREE"  # the variable that marks a tree; a list, as a command may run a worker
-_ROW = 64  # bytes; rows are overwritten in place, which costs a step a few microseconds
+_ROW = 64  # bytes
+_BLANK_ROWS = (b" " * (_ROW - 1) + b"\n") * 64
 _START_TIME_SLACK = 2.0  # seconds; the system gives start times relative to a rounded boot time
 _WAIT_THEN_RUN = 'read dismissed || exec "$@"'
 
@@ -27,7 +28,8 @@ class Guardian:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lock = threading.Lock()
-        self._fd: int | None = None
+        # Mapped, so that keeping it costs a step no system call.
+        self._list: mmap.mmap | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._rows: dict[str, int] = {}
         self._free: list[int] = []
@@ -55,15 +57,17 @@ class Guardian:
             self.disown()
 
     def disown(self) -> None:
-        if self._fd is not None:
-            os.close(self._fd)
+        if self._list is not None:
+            self._list.close()
         if self._process is not None and self._process.stdin is not None:
             self._process.stdin.close()
-        self._fd = self._process = None
+        self._list = self._process = None
 
     def _stand_guard(self) -> None:
-        if self._fd is None:
-            self._fd = os.open(self._path, os.O_CREAT | os.O_WRONLY, 0o600)
+        if self._list is None or len(self._rows) * _ROW == len(self._list):
+            with self._path.open("a+b", buffering=0) as file:
+                file.write(_BLANK_ROWS)
+                self._list = mmap.mmap(file.fileno(), 0)
         if self._process is None or self._process.poll() is not None:
             sweeper = [sys.executable, "-P", "-m", __name__, str(self._path)]
             self._process = subprocess.Popen(
@@ -74,8 +78,8 @@ class Guardian:
             )
 
     def _write(self, row: int, text: str) -> None:
-        if self._fd is not None:
-            os.pwrite(self._fd, f"{text:{_ROW - 1}}\n".encode(), row * _ROW)
+        if self._list is not None:
+            self._list[row * _ROW : (row + 1) * _ROW] = f"{text:{_ROW - 1}}\n".encode()
 
 
 def sweep(path: Path) -> None:

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from functools import cache, reduce
 from typing import Any
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 
 from giveway.common import secrets
 from giveway.common.errors import Fail, InvalidInput

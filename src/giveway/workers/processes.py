@@ -55,7 +55,7 @@ class _Host:
         with theirs:
             fd = theirs.fileno()
             argv = [sys.executable, "-P", "-u", "-m", "giveway.workers.step_process", str(fd)]
-            self.program = Program(argv, os.environ.copy(), guardian, self._relay, pass_fds=[fd])
+            self.program = Program(argv, {}, guardian, self._relay, pass_fds=[fd])
         self.program.wake_for(self._channel.fileno())
         forking.disown_in_children(self)
 
@@ -73,9 +73,7 @@ class _Host:
                     self._scope = None
                     return last
         self.program.ignore(self._channel.fileno())
-        while (status := self.program.process.poll()) is None:
-            programs.check(scope)
-            self.program.read(TICK / 10)
+        status = self.program.await_exit(partial(programs.check, scope))
         raise GivewayError(
             f"The process of step {scope.step} ended with {programs.fate(status)} "
             "before the step had returned."

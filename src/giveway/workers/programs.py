@@ -4,7 +4,6 @@ import codecs
 import os
 import select
 import signal
-import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from giveway.common.guardian import MARKS, Guardian
+from giveway.workers import spawning
 from giveway.workers.scope import Interrupt, Scope
 
 TICK = 0.05  # seconds between looks at whether a program should end
@@ -30,13 +30,13 @@ class Program:
         on_output: Callable[[str, str], None],
         **options: Any,
     ) -> None:
-        """`on_output` gets "stdout" or "stderr", and the text. `options` are `Popen`'s."""
+        """`env` is laid over our own. `on_output` gets "stdout" or "stderr", and the text."""
         self.on_output = on_output
         self._guardian = guardian
         self._mark = os.urandom(8).hex()
         self._poll = select.poll()
         self._pipes: dict[int, tuple[str, codecs.IncrementalDecoder]] = {}
-        env[MARKS] = f"{os.environ.get(MARKS, '')} {self._mark}".lstrip()
+        env = {**env, MARKS: f"{os.environ.get(MARKS, '')} {self._mark}"}
         theirs: dict[str, Any] = {}
         try:
             for source in ("stdout", "stderr"):
@@ -45,9 +45,7 @@ class Program:
                 self.wake_for(ours)
             if guardian is not None:
                 guardian.watch(self._mark)
-            self.process = subprocess.Popen(
-                argv, env=env, stdin=subprocess.DEVNULL, start_new_session=True, **theirs, **options
-            )
+            self.process = spawning.spawn(argv, env, **theirs, **options)
         except BaseException:
             self.close()
             raise
@@ -82,6 +80,16 @@ class Program:
             if text := decoder.decode(chunk, final=not chunk):
                 self.on_output(source, text)
         return bool(ready)
+
+    def await_exit(self, check: Callable[[], None]) -> int:
+        """Its status. `check` is called every so often, and raises to give up."""
+        while (status := self.process.poll()) is None:
+            check()
+            if self._pipes:
+                self.read(TICK)
+            else:
+                spawning.await_exit(self.process, TICK)
+        return status
 
     def drain(self) -> None:
         """Pass on what has been written by now, however fast more follows."""

@@ -82,7 +82,7 @@ def run(
     scope: Scope | None,
     is_cancelled: Callable[[], bool] = lambda: False,
 ) -> str:
-    """Its stdout. `env` is the whole environment. Outside a run, stderr goes to our own."""
+    """Its stdout. `env` is laid over our own. Outside a run, stderr goes to our own."""
     outputs = {"stdout": _Output(MAX_RESULT - _TAIL), "stderr": _Output(0)}
     deadline = None if command.timeout is None else time.monotonic() + command.timeout
 
@@ -104,7 +104,7 @@ def run(
         programs.check(scope)
         program = _start(command, env, scope, on_output)
         try:
-            status = _await_exit(program, check)
+            status = program.await_exit(check)
             if _has_leftovers(program):
                 program.end(programs.grace_of(scope), detached_too=False)
         except BaseException:
@@ -143,18 +143,6 @@ def _start(
         raise ShellFailed(
             f"{command} cannot be started: {error.strerror}{place}.", status
         ) from None
-
-
-def _await_exit(program: Program, check: Callable[[], None]) -> int:
-    rest = 0.00002
-    while (status := program.process.poll()) is None:
-        check()
-        if program.has_open_output:
-            program.read(TICK)
-        else:  # it is about to exit, unless it has redirected its output
-            time.sleep(rest)
-            rest = min(rest * 2, TICK)
-    return status
 
 
 def _has_leftovers(program: Program) -> bool:

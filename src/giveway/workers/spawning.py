@@ -1,0 +1,74 @@
+"""Starting a process in a session of its own, and waiting for it, at the least cost."""
+
+import os
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, Protocol
+
+_EXITING = 0.0001  # seconds that a process takes from closing its output to being gone
+
+
+class Process(Protocol):
+    pid: int
+
+    def poll(self) -> int | None:
+        """Its status, negative for a signal, once it has ended."""
+
+
+class _Spawned:
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        self._status: int | None = None
+
+    def poll(self) -> int | None:
+        if self._status is None:
+            try:
+                ended, status = os.waitpid(self.pid, os.WNOHANG)
+            except ChildProcessError:  # the application ignores SIGCHLD; `Popen` says 0 too
+                ended, status = self.pid, 0
+            self._status = os.waitstatus_to_exitcode(status) if ended else None
+        return self._status
+
+
+def spawn(
+    argv: Sequence[str], env: dict[str, str], stdout: int, stderr: int, **options: Any
+) -> Process:
+    """`env` is laid over our own. `options` are `Popen`'s, which is slower and so used for them."""
+    # `os.environ.copy()` decodes every variable, and would add a tenth to a short command's time.
+    whole: dict[bytes, bytes] = os.environb._data.copy()  # type: ignore[attr-defined]
+    whole |= {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
+    whole.pop(b"GIVEWAY_TOKEN", None)
+    if any(options.values()) or not argv[0].startswith("/"):
+        options |= {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
+        return subprocess.Popen(argv, env=whole, start_new_session=True, **options)
+    streams = [
+        (os.POSIX_SPAWN_DUP2, stdout, 1),
+        (os.POSIX_SPAWN_DUP2, stderr, 2),
+        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+    ]
+    ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
+    return _Spawned(
+        os.posix_spawn(
+            argv[0], [*argv], whole, file_actions=streams, setsid=True, setsigdef=ignored_by_python
+        )
+    )
+
+
+def await_exit(process: Process, timeout: float) -> None:
+    """Of one that has not been seen to end. It may return earlier, with the process alive."""
+    with suppress(AttributeError, OSError):  # only Linux can wait for a process with a timeout
+        fd = os.pidfd_open(process.pid)
+        try:
+            ending = select.poll()
+            ending.register(fd, select.POLLIN)
+            ending.poll(timeout * 1000)
+            return
+        finally:
+            os.close(fd)
+    time.sleep(_EXITING)
+    if process.poll() is None:
+        time.sleep(timeout / 10)
