@@ -55,6 +55,7 @@ def test_relations_are_made_refused_and_removed(cli, board):
 def test_a_task_is_given_a_flow_dispatched_done_and_reopened(cli, flows):
     cli("task", "add", "a")
     assert "has no flow" in cli("task", "dispatch", 1, expect=1).stderr
+    assert "Field required" in cli("task", "set", 1, "--flow", "relay", expect=2).stderr
     cli("task", "set", 1, "seconds=2", "--flow", "job")
     run = cli.json("task", "dispatch", 1)
     assert (run["task_id"], run["params"]) == (1, {"seconds": 2})

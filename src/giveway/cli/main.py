@@ -19,7 +19,7 @@ _FIRST = ["demo", "start", "worker", "serve", "look", "control", "task", "projec
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    program = typer.main.get_command(_program())
+    program = typer.main.get_command(_program(sys.argv[1] if sys.argv[1:] else None))
     if any(re.match(r"-\.?\d", word) for word in sys.argv[1:]):
         _take_negative_numbers(program)
     try:
@@ -29,7 +29,7 @@ def main() -> None:
         sys.exit(2 if isinstance(error, InvalidInput) else 1)
 
 
-def _program() -> typer.Typer:
+def _program(called: str | None) -> typer.Typer:
     program = typer.Typer(
         name="giveway",
         help="Durable flows in queues that lend their slots.",
@@ -38,9 +38,17 @@ def _program() -> typer.Typer:
         callback=_options,
     )
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
-    for name in sorted(names, key=lambda name: [*_FIRST, name].index(name)):
-        program.add_typer(importlib.import_module(f"{commands.__name__}.{name}").commands)
+    names.sort(key=lambda name: [*_FIRST, name].index(name))
+    parts = [importlib.import_module(f"{commands.__name__}.{name}").commands for name in names]
+    # Reading every command's signature would be a good part of a short command's time.
+    for part in [part for part in parts if called in _names_in(part)] or parts:
+        program.add_typer(part)
     return program
+
+
+def _names_in(part: Any) -> list[str]:
+    names = [command.name or command.callback.__name__ for command in part.registered_commands]
+    return names + [group.name for group in part.registered_groups]
 
 
 def _print_version(wanted: bool) -> None:

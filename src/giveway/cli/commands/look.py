@@ -155,9 +155,9 @@ def logs(
 @commands.command()
 def why(run_id: Id, as_json: Json = False, flows: Flows = None, db: Db = None) -> None:
     """Say why a run waits, down to the cause, and what to do about it."""
-    from giveway.cli.live.family import explanation
+    from giveway.common.commands import Explain
 
-    output.present(explanation(Place(flows, db).client, run_id), as_json, layouts.why)
+    output.present(Place(flows, db).send(Explain(run_id)), as_json, layouts.why)
 
 
 def _never_started(place: Place, project: str | None, stored: set[Any]) -> list[View]:

@@ -3,11 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-import msgspec
-
-from giveway.common.commands import Explain
 from giveway.common.status import ENDED, Status
-from giveway.kernel.why import Why
 from giveway.operations.client import Client
 from giveway.operations.views import history, runs
 from giveway.operations.views.shapes import MAX_ID, MAX_PAGE, View
@@ -127,8 +123,3 @@ def log_pages(client: Client, run_id: int, cursor: str | None) -> Iterator[list[
             yield page["items"]
         if (cursor := page["next"]) is None:
             return
-
-
-def explanation(client: Client, run_id: int) -> View:
-    view: View = msgspec.to_builtins(msgspec.convert(client.send(Explain(run_id)), Why))
-    return view

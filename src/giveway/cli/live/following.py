@@ -15,10 +15,10 @@ import typer
 from giveway.api.escort import see_through
 from giveway.api.run import Run
 from giveway.cli import layouts, output, phrases
-from giveway.cli.live.family import Family, explanation
+from giveway.cli.live.family import Family
 from giveway.cli.live.lines import Lines
 from giveway.cli.place import asker
-from giveway.common.commands import StopRun
+from giveway.common.commands import Explain, StopRun
 from giveway.operations.views import runs
 from giveway.operations.views.shapes import View
 from giveway.workers.scope import CURRENT
@@ -90,7 +90,7 @@ class _Reasons:
         return self._reason
 
     def _ask(self, run_id: int) -> str:
-        why = explanation(self._family.client, run_id)
+        why = self._family.client.send(Explain(run_id))
         question = None
         if why["cause"] == "person" and (asking := why["chain"][-1]["run_id"]):
             with self._family.client.reading() as sql:

@@ -1,5 +1,6 @@
 """Making and changing tasks, whose parameters are checked against their flow."""
 
+import json
 from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Annotated, Any
@@ -93,6 +94,8 @@ def change(
         place.project_of_flow(flow, old.project)
     if params:
         changes["params"] = _from_text(place, old.project, flow or old.flow, assignments(params))
+    elif flow and (parameters := _parameters(place, old.project)(flow)):
+        changes["params"] = parameters.from_json(json.loads(old.params))
     place.send(UpdateTask(task_id, changes, asker()))
     output.present(place.read(tasks.get, task_id), as_json, f"Changed task {task_id}.")
 
