@@ -32,6 +32,15 @@ def test_flows_are_listed_before_any_has_run(cli, flows, monkeypatch):
     assert (statuses["echo"], statuses["later"]) == ("queued", "idle")
 
 
+def test_flows_show_their_next_tick(cli, app):
+    app.flow("nightly", cron="0 3 * * *")(lambda: None).start()
+    assert "NEXT TICK" in cli("flows").stdout
+
+
+def test_flows_in_an_empty_folder_says_where_they_are_looked_for(cli):
+    assert "--flows names their place" in cli("flows", "--db", "new.db", expect=1).stderr
+
+
 def test_runs_are_filtered_and_paged(cli, app):
     first, second = app.flow("first")(lambda: None), app.flow("second")(lambda: None)
     first.start_many([{}] * 3)
@@ -69,6 +78,7 @@ def test_why_and_queues_show_who_waits_on_whom(cli, app):
         listing = cli("queues").stdout
         assert "asks: Go?; on the slot of run 1" in listing
         assert "number 1 in line" in listing
+        assert "at result#1" in listing
 
 
 def test_no_command_lets_users_text_drive_the_terminal(cli, app):

@@ -103,6 +103,7 @@ def flows(items: Sequence[View]) -> str:
             "going": flow["going_count"],
             "queued": flow["queued_count"],
             "queue": flow["queue"],
+            "next tick": phrases.local_time(flow["next_tick"]),
             "about": f"does not load: {flow['import_error']}"
             if flow["import_error"]
             else flow["summary"],

@@ -73,6 +73,7 @@ def standing(run: Mapping[str, Any]) -> str:
         run["question"] and f"asks: {one_line(run['question']['question'], 80)}",
         run["behind"] and f"number {run['behind']:,} in line",
         run["not_before"] and f"not before {local_time(run['not_before'])}",
+        run["status"] == "blocked" and run["waits"] and f"at {one_line(run['waits'][0]['name'])}",
         run["waits_on"] and f"waits on task {some(run['waits_on'])}",
         run["step"] and f"in {one_line(run['step'], 60)}",
         progress(run["progress"]),

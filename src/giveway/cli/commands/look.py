@@ -34,11 +34,12 @@ def list_flows(
     place = Place(flows, db)
     try:
         page = place.read(views.every, project, cursor, limit)
-    except NotFound:
+    except NotFound as error:
         # No database yet, or one that has yet to hear of the project.
         page = {"items": _never_started(place, project, set()), "next": None}
         if not (page["items"] or place.loaded.broken):
-            raise
+            hint = "" if place.loaded.apps else " No flows were found; --flows names their place."
+            raise NotFound(f"{error}{hint}") from None
         place.mention_broken_files()
     else:
         if flows or not db:
