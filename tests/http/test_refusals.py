@@ -14,7 +14,7 @@ TASKS = "/projects/default/tasks"
     ("status", "method", "path", "body", "named"),
     [
         (404, "GET", "/nowhere", None, "/api/nowhere"),
-        (405, "DELETE", "/runs/1", None, "DELETE"),
+        (405, "PUT", "/relations", None, "takes POST, DELETE, not PUT"),
         (404, "GET", "/runs/999999", None, "run 999999"),
         (422, "GET", "/runs/first", None, "run_id"),
         *[
@@ -46,12 +46,12 @@ TASKS = "/projects/default/tasks"
         (422, "PUT", "/projects/default/queues/a%00b", {"slots": 1}, "queue"),
         (422, "POST", ECHO, {"params": {"day": "soon"}}, "day"),
         (422, "POST", ECHO, {"params": {"txet": ""}}, "Did you mean 'text'"),
-        (422, "POST", ECHO, {"parms": {}}, "parms"),
+        (422, "POST", ECHO, {"parms": {}}, "Did you mean 'params'"),
         (422, "POST", ECHO, {"force_removal": "false"}, "force_removal"),
         (422, "POST", ECHO, {"priority": HUGE}, "priority"),
         (422, "POST", ECHO, {"queued_by_text": "a\0b"}, "NUL"),
         (422, "POST", ECHO, {"jdm": {"load": {"dispatcher": "os.system"}}}, "os.system"),
-        (422, "POST", ECHO, [], "body"),
+        (422, "POST", ECHO, [], "JSON object"),
         (400, "POST", ECHO, {"params": {"text": "\ud800"}}, "JSON"),
         (400, "POST", ECHO, {"delay": float("nan")}, "JSON"),
         (400, "POST", ECHO, b'{"params": ', "line 1"),
@@ -82,6 +82,11 @@ def test_a_bad_request_names_its_cause(api, stored, status, method, path, body, 
 @pytest.mark.parametrize("pack", [bytes, lambda body: iter([body])], ids=["declared", "chunked"])
 def test_a_body_past_the_limit_is_refused(api, path, pack):
     assert "16 MiB" in cause(api.post(path, content=pack(b" " * (16 * 2**20 + 1))), 413)
+
+
+def test_a_long_list_is_refused_at_its_first_bad_item(api):
+    detail = api.refused(422, "POST", TASKS, {"title": "t", "blocks": [0] * 1000})
+    assert detail == "blocks.0: Input should be greater than 0."
 
 
 def test_a_loop_through_mixed_edges_is_spelled_out(api, stored):

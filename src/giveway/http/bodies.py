@@ -3,12 +3,14 @@
 from typing import Annotated, Any
 
 from fastapi import Path, Query
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from giveway.common.errors import InvalidInput, unknown
 from giveway.common.status import Relation
 from giveway.operations.views.shapes import MAX_ID, MAX_PAGE
 
 Id = Annotated[int, Field(gt=0, lt=MAX_ID)]
+Ids = Annotated[list[Id], Field(fail_fast=True)]  # an error for each of millions takes gigabytes
 IdFilter = Annotated[int | None, Query(gt=0, lt=MAX_ID)]
 Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
@@ -19,6 +21,17 @@ FlowName = Annotated[str, Path(description="A name or an id.")]
 class Body(BaseModel):
     # A misspelt field, or "false" for false, would otherwise do something that was not meant.
     model_config = ConfigDict(extra="forbid", strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown(cls, given: object) -> object:
+        """Stops at the first, and names the nearest field."""
+        if not isinstance(given, dict):
+            raise InvalidInput("The body must be a JSON object.")
+        for name in given:
+            if name not in cls.model_fields:
+                raise InvalidInput(str(unknown("field", name[:80], cls.model_fields)))
+        return given
 
     def given(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.model_fields_set}
@@ -75,10 +88,10 @@ class _TaskFields(Body):
 
 class NewTask(_TaskFields):
     title: str
-    blocks: list[Id] = []
-    blocked_by: list[Id] = []
-    follows: list[Id] = []
-    followed_by: list[Id] = []
+    blocks: Ids = Field([])
+    blocked_by: Ids = Field([])
+    follows: Ids = Field([])
+    followed_by: Ids = Field([])
 
 
 class TaskChanges(_TaskFields):

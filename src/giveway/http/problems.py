@@ -1,12 +1,13 @@
 """Every error is answered as `application/problem+json` (RFC 9457)."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.routing import Match
 
 from giveway.common import errors
 from giveway.http.replies import Json
@@ -52,9 +53,10 @@ async def _ours(_: Request, error: errors.GivewayError) -> Response:
 async def _invalid(_: Request, error: RequestValidationError) -> Response:
     causes = []
     for cause in error.errors()[:_NAMED_PROBLEMS]:
-        where = ".".join(str(part)[:80] for part in cause["loc"][1:] or cause["loc"])
-        is_unknown = cause["type"] == "extra_forbidden"
-        causes.append(f"{where}: {'There is no such field' if is_unknown else cause['msg']}")
+        if isinstance(ours := cause.get("ctx", {}).get("error"), errors.InvalidInput):
+            return problem(422, str(ours))
+        where = ".".join(map(str, cause["loc"][1:] or cause["loc"]))
+        causes.append(f"{where}: {cause['msg']}")
     return problem(422, f"{'; '.join(causes)}.")
 
 
@@ -63,8 +65,18 @@ async def _plain(request: Request, error: HTTPException) -> Response:
     if detail == HTTPStatus.NOT_FOUND.phrase:
         detail = f"There is nothing at {path}."
     elif detail == HTTPStatus.METHOD_NOT_ALLOWED.phrase:
-        detail = f"{path} does not take {request.method}."
+        allowed = ", ".join(_methods(request))
+        return problem(405, f"{path} takes {allowed}, not {request.method}.", {"Allow": allowed})
     return problem(error.status_code, detail, error.headers)
+
+
+def _methods(request: Request) -> Iterator[str]:
+    """The router names only those of the first route that has the path."""
+    scope = {key: request.scope[key] for key in ("type", "path", "root_path", "headers")}
+    for method in ("GET", "POST", "PUT", "PATCH", "DELETE"):
+        matches = (route.matches({**scope, "method": method})[0] for route in request.app.routes)
+        if Match.FULL in matches:
+            yield method
 
 
 async def _gone(_: Request, __: ClientDisconnect) -> Response:

@@ -10,7 +10,7 @@ from giveway.http.replies import Json
 
 router = APIRouter(tags=["Webhooks"])
 
-_ANY_BODY = {"requestBody": {"content": {"application/json": {"schema": {}}}}}
+_ANY_BODY: dict[str, object] = {"requestBody": {"content": {"application/json": {"schema": {}}}}}
 
 
 @router.post("/hooks/{project}/{flow}", response_model=replies.Delivery, openapi_extra=_ANY_BODY)
