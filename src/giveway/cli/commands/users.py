@@ -31,9 +31,14 @@ def add(
     db: Db = None,
 ) -> None:
     """Add a user, and print the user's first API token."""
+    from giveway.common import checks
+    from giveway.common.status import Role
     from giveway.operations import users
 
-    with _writing(flows, db, create=True) as sql:
+    checks.choice("--role", role, Role)
+    place = Place(flows, db)
+    place.create()
+    with place.client.db.writing() as sql:
         view = users.add(sql, name, role)
     _show_token(view, as_json, f"Added {name}, with the role {view['role']}.")
 
@@ -133,10 +138,8 @@ def link(
     output.present(view, as_json, view["url"])
 
 
-def _writing(
-    flows: str | None, db: str | None, *, create: bool = False
-) -> "AbstractContextManager[Sql]":
-    return Place(flows, db, create=create).client.db.writing()
+def _writing(flows: str | None, db: str | None) -> "AbstractContextManager[Sql]":
+    return Place(flows, db).client.db.writing()
 
 
 def _show_token(view: dict[str, Any], as_json: bool, news: str) -> None:
