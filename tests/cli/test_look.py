@@ -5,6 +5,7 @@ import logging
 import os
 import subprocess
 import sys
+from datetime import datetime
 
 import pytest
 from support.waiting import LIMIT, reaches, until
@@ -33,8 +34,10 @@ def test_flows_are_listed_before_any_has_run(cli, flows, monkeypatch):
 
 
 def test_flows_show_their_next_tick(cli, app):
-    app.flow("nightly", cron="0 3 * * *")(lambda: None).start()
-    assert "NEXT TICK" in cli("flows").stdout
+    app.flow("nightly", cron="0 3 * * *")(lambda: None)
+    with app.worker():
+        tick = until(lambda: cli.json("flows")["items"][0]["next_tick"])
+    assert f"{datetime.fromisoformat(tick).astimezone():%Y-%m-%d %H:%M}" in cli("flows").stdout
 
 
 def test_flows_in_an_empty_folder_says_where_they_are_looked_for(cli):

@@ -28,19 +28,21 @@ T = TypeVar("T")
 class Place:
     """Imports the flows only for their code, or to learn which database they use.
 
-    Nothing but `create` makes a database, and tells it what the code declares.
+    `create()` makes the database and tells it what the code declares. With `create=True`, it is
+    made on first use, and told nothing.
     """
 
-    def __init__(self, flows: str | None, db: str | None) -> None:
+    def __init__(self, flows: str | None, db: str | None, *, create: bool = False) -> None:
         self._flows = flows
         self._db = db
+        self._creates_on_use = create
 
     @cached_property
     def loaded(self) -> Loaded:
         from giveway.api import loading
 
         with output.stdout_kept_clear():
-            return loading.load(self._flows, self._db, create=False)
+            return loading.load(self._flows, self._db, create=self._creates_on_use)
 
     @cached_property
     def client(self) -> Client:
@@ -49,7 +51,7 @@ class Place:
 
         if not self._db or "loaded" in vars(self):
             return self.loaded.client
-        return Client(locating.database(self._db, Path()), create=False)
+        return Client(locating.database(self._db, Path()), create=self._creates_on_use)
 
     def read(self, view: Callable[Concatenate[Sql, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         with self.client.reading() as sql:
