@@ -25,6 +25,13 @@ FLOWS = """
 """
 
 
+def lives(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def start(site, tree, on="shell"):
     """Answers the run, and a local flow of its name that counts what is left of the tree."""
     site.write("flows.py", FLOWS)
@@ -84,3 +91,25 @@ def test_a_worker_that_leaves_ends_its_trees_and_its_guardian(site, tree):
     assert tree.survivors() == []
     assert set(psutil.Process().children()) <= before
     assert run.status not in ("failed", "stopped", "done")
+
+
+def test_more_trees_than_a_page_of_the_list_holds_all_end(site):
+    site.write(
+        "flows.py",
+        """
+        import asyncio, giveway
+
+        app = giveway.App()
+
+        @app.flow
+        async def many():
+            await asyncio.gather(*(giveway.ash(["sleep", "600"]) for _ in range(70)))
+
+        many()
+        """,
+    )
+    worker = psutil.Process(site.python("flows.py").pid)
+    until(lambda: len(worker.children()) == 71, "the commands and the guardian")
+    family = worker.children()
+    worker.kill()
+    until(lambda: not any(map(lives, family)), "all to end")

@@ -200,3 +200,27 @@ def test_a_script_needs_no_main_guard(site):
 def test_steps_of_flow_files_are_found_whatever_the_files_name(site, file, lock):
     site.write(file, SCRIPT.format(lock=lock))
     assert site.cli("run", "job").stdout.strip() == "42"
+
+
+def test_steps_of_a_worker_process_can_use_a_pool_of_forks(site):
+    site.write(
+        "flows.py",
+        """
+        import multiprocessing, signal, giveway
+
+        app = giveway.App()
+
+        def dies_of_sigterm():
+            return signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+
+        def pooled() -> bool:
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                return pool.apply(dies_of_sigterm)
+
+        @app.flow
+        def job() -> list[bool]:
+            return [app.step(on=place)(pooled)() for place in ("thread", "process")]
+        """,
+    )
+    site.spawn("worker")
+    assert site.app.run(site.json("start", "job")["id"]).result() == [True, True]

@@ -14,6 +14,7 @@ from giveway.cli.sources import Sources
 from giveway.common.errors import GivewayError
 from giveway.operations import lifeline
 from giveway.operations.hosting import start_worker
+from giveway.workers.spawning import let_forks_die_of_sigterm
 
 _NO_DEADLINE = 1e9  # seconds
 _NAMED_FLOWS = 20
@@ -35,6 +36,7 @@ def main(flows: str | None, db: str | None, queues: list[str] | None, grace: flo
     if flows is not None:  # for a `giveway` command in a shell step, wherever that runs
         os.environ["GIVEWAY_FLOWS"] = str(Path(flows).resolve()) if Path(flows).exists() else flows
     signal.signal(signal.SIGTERM, lambda *_: drains.put(grace))
+    let_forks_die_of_sigterm()
     supervisor.report_database(loaded.client.location)
     worker = start_worker(loaded.client, *loaded.offering(), schedules=False, queues=queues)
     subscribers.attend(worker, loaded.apps)

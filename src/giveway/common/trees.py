@@ -7,6 +7,7 @@ lost its parent, or has cleared its environment.
 
 import os
 import signal
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection
@@ -14,9 +15,11 @@ from contextlib import suppress
 
 import psutil
 
+from giveway.common import forking
 from giveway.common.guardian import MARKS
 
-_POLL = 0.005  # seconds
+_POLL = 0.002  # seconds
+_MAX_POLL = 0.05
 _DYING = 5.0  # a killed process that takes longer is stuck in the kernel, and runs no more code
 
 Members = set[psutil.Process]  # compared by id and start time, so a reused id is not mistaken
@@ -43,34 +46,75 @@ def end(
 def _await_end(members: Members, seconds: float, rest: Callable[[float], object]) -> Members:
     """Answers those that still live."""
     deadline = time.monotonic() + seconds
+    pause = _POLL
     while (members := set(filter(_lives, members))) and time.monotonic() < deadline:
-        rest(_POLL)
+        rest(pause)
+        pause = min(pause * 2, _MAX_POLL)
     return members
 
 
+class _Census:
+    """Every process that is not of our own session."""
+
+    def __init__(self) -> None:
+        self.began = time.monotonic()
+        self.session_of: dict[psutil.Process, int] = {}
+        self.in_session: dict[int, list[psutil.Process]] = defaultdict(list)
+        self.children: dict[int, list[psutil.Process]] = defaultdict(list)
+        self.marked: dict[str, list[psutil.Process]] = defaultdict(list)
+        own_session = os.getsid(0)
+        for pid in psutil.pids():
+            with suppress(psutil.Error, OSError):
+                if (session := os.getsid(pid)) not in (own_session, 0):  # 0 is the kernel's
+                    self._count(psutil.Process(pid), session)
+
+    def _count(self, process: psutil.Process, session: int) -> None:
+        with process.oneshot():
+            if process.status() != psutil.STATUS_ZOMBIE:
+                self.session_of[process] = session
+                self.in_session[session].append(process)
+                self.children[process.ppid()].append(process)
+                for mark in process.environ().get(MARKS, "").split():
+                    self.marked[mark].append(process)
+
+
+class _Censuses:
+    """Threads that ask together share one, or stopping n commands would take n * n looks."""
+
+    def __init__(self) -> None:
+        self.disown()
+        forking.disown_in_children(self)
+
+    def disown(self) -> None:
+        self._lock = threading.Lock()
+        self._latest: _Census | None = None
+
+    def fresh(self) -> _Census:
+        asked = time.monotonic()
+        with self._lock:
+            if self._latest is None or self._latest.began <= asked:
+                self._latest = _Census()
+            return self._latest
+
+
+_censuses = _Censuses()
+
+
 def _find(sessions: Collection[int], marks: Collection[str], known: Members) -> Members:
-    found = [process for process in known if _lives(process)]
-    own_session = os.getsid(0)
-    session_of: dict[psutil.Process, int] = {}
-    in_session: dict[int, list[psutil.Process]] = defaultdict(list)
-    children: dict[int, list[psutil.Process]] = defaultdict(list)
-    for pid in psutil.pids():
-        with suppress(psutil.Error, OSError):
-            process, session = psutil.Process(pid), os.getsid(pid)
-            if session != own_session and process.status() != psutil.STATUS_ZOMBIE:
-                session_of[process] = session
-                in_session[session].append(process)
-                children[process.ppid()].append(process)
-                if session in sessions or (marks and _is_marked(process, marks)):
-                    found.append(process)
-    for process in found:
-        found += children.pop(process.pid, ())
-        found += in_session.pop(session_of.get(process, -1), ())
-    return set(found)
-
-
-def _is_marked(process: psutil.Process, marks: Collection[str]) -> bool:
-    return any(mark in marks for mark in process.environ().get(MARKS, "").split())
+    census = _censuses.fresh()
+    unvisited = list(filter(_lives, known))
+    unvisited += (process for mark in marks for process in census.marked.get(mark, ()))
+    unvisited += (process for session in sessions for process in census.in_session.get(session, ()))
+    found: Members = set()
+    visited_sessions = set(sessions)
+    while unvisited:
+        if (process := unvisited.pop()) not in found:
+            found.add(process)
+            unvisited += census.children.get(process.pid, ())
+            if (session := census.session_of.get(process, -1)) not in visited_sessions:
+                visited_sessions.add(session)
+                unvisited += census.in_session.get(session, ())
+    return found
 
 
 def _lives(process: psutil.Process) -> bool:

@@ -72,3 +72,20 @@ def await_exit(process: Process, timeout: float) -> None:
     time.sleep(_EXITING)
     if process.poll() is None:
         time.sleep(timeout / 10)
+
+
+def let_forks_die_of_sigterm() -> None:
+    """For a process that handles it: a `multiprocessing` pool waits for its forks to die of it."""
+
+    def unblock() -> None:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+
+    def reset() -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        unblock()
+
+    os.register_at_fork(
+        before=lambda: signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM]),
+        after_in_parent=unblock,
+        after_in_child=reset,
+    )

@@ -11,6 +11,7 @@ from typing import Any
 from giveway.common import secrets
 from giveway.common.guardian import MARKS
 from giveway.workers.scope import Interrupt
+from giveway.workers.spawning import let_forks_die_of_sigterm
 from giveway.workers.visits import Visit
 
 
@@ -35,6 +36,7 @@ class _Channel:
 def main(fd: int) -> None:
     channel, marks = _Channel(fd), os.environ[MARKS]
     secrets.listeners.append(lambda name, value: channel.post("secret", name, value))
+    let_forks_die_of_sigterm()
     while True:
         parcel, sys.path[:], folder, env = channel.connection.recv()
         os.chdir(folder)
@@ -52,12 +54,8 @@ def main(fd: int) -> None:
 
 def _interrupt_on_sigterm(visit: Visit) -> None:
     """So that the step's `finally` blocks run, as those of a thread step do."""
-    pid = os.getpid()
 
     def interrupt(*_: object) -> None:
-        if os.getpid() != pid:  # a forked process, such as a pool's, expects to die of it
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            signal.raise_signal(signal.SIGTERM)
         visit.scope.told = True
         raise Interrupt
 
