@@ -69,7 +69,11 @@ class Referee:
 
     def _check_failed(self, batch, replies):
         self.history.append("    -> the commit fails")
-        self.held_up = [item for item in batch if isinstance(item[2].body, reports.Report)]
+        self.held_up = [
+            (name, peer, request)
+            for name, peer, request in batch
+            if isinstance(request.body, reports.Report) and (peer, request.seq) not in replies
+        ]
         for reply in replies.values():
             require(reply.error, f"{reply} acknowledges what was not stored")
         checks.check_store(self.storage.sql, self.world, set())

@@ -29,12 +29,13 @@ def open_task(state: State, task: Task, needs: Related, needed_by: Related) -> N
                 if task.run in _waiters_for(task, kind):
                     cycles.refuse_loop(state, [task.run], [needed])
     task.done = False
-    place(state, task)
     if task.run is not None:
         graph.link(state, task, task.run)
     for needed, kinds in needs.items():
         for kind in kinds:
             _connect(state, task, needed, kind)
+    # Only now, so that the priority of what waits on the task reaches all that lies below it.
+    place(state, task)
     for dependent, kinds in needed_by.items():
         for kind in kinds:
             _connect(state, dependent, task, kind)

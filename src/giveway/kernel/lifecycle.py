@@ -16,6 +16,9 @@ def next_position(state: State) -> int:
 
 def enqueue(state: State, run: Run, data: dict[str, Any] | None = None) -> None:
     """The only way into a queue."""
+    if run.parent is not None and run.parent.ending is not None:
+        # Its start has stopped the run that made it, and it must outlive that run.
+        run.parent = None
     register(state, run)
     state.emit(run, "queued", data)
     if run.task is not None:

@@ -62,9 +62,6 @@ def start(
     rivals = flow.live() if force_removal else busy_with(flow, run.key)
     going = sorted((rival for rival in rivals if rival.going), key=lambda rival: rival.id)
     lifecycle.stop(state, going, _replaced_by(run))
-    if run.parent is not None and run.parent.ending is not None:
-        # It was started by a run that it replaces, and must outlive that run.
-        run.parent = None
     run.replaces = tuple(rival.id for rival in going if rival.ended_at is None)
     lifecycle.enqueue(state, run)
     lifecycle.wait_for_replaced(state, run)

@@ -18,7 +18,12 @@ def create(world, command):
         relations |= {(task.id, known[other].id, "follows") for other in new.follows}
     tasks = world.tasks | {task.id: task for task in made}
     _try(world, world, tasks=tasks, relations=world.relations | relations)
-    _took_effect(world, relations, made)
+    # Priorities spread as if the tasks had been added one by one.
+    for task in made:
+        task.done = True
+    for task, new in zip(made, command.tasks, strict=True):
+        task.done = new.done
+        _took_effect(world, [r for r in relations if task.id in r[:2]], [task])
     return [task.id for task in made]
 
 

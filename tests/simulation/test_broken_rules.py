@@ -1,0 +1,98 @@
+"""The simulation must notice each rule being broken. Each case rewrites one kernel function."""
+
+import inspect
+from importlib import import_module
+
+import pytest
+
+from simulation.driver import simulate
+from simulation.naive.world import Violation
+
+SEEDS = 400
+
+# The function, the text to replace in it and the new text; then a seed that is known to show it,
+# where the search starts. A change to the workload only makes the search longer.
+BREAKS = {
+    "resuming comes before beginning": (
+        "passes.settle", "_resume_all(state)\n        _begin_all(state)",
+        "due = dict(state.touched); _begin_all(state); state.touched |= due; _resume_all(state)", 0,
+    ),
+    "a resume needs room": ("gates.has_room", " < ", " <= ", 0),
+    "a run resumes in a queue with no slots": ("gates.has_room", "slots, 1)", "slots, 0)", 0),
+    "a full queue lends nothing": ("passes._first_admitted", ">= queue.slots", "> queue.slots", 0),
+    "a full key lends nothing": ("lending.admits", ">= slots", "> slots", 5),
+    "a slot is lent only to what unblocks its holder": (
+        "passes._first_admitted", "queue.slots):", "queue.slots) or queue.free:", 0,
+    ),
+    "borrowers move over to other lenders": (
+        "lending._augmenting_path", "upper in gate.lending and", "False and", 0,
+    ),
+    "the matching is a largest one": ("lending.settle", "if gate.free:", "if False:", 0),
+    "a borrower has no slot of its own": ("lending.has_own_slot", " - len(gate.loans)", "", 0),
+    "a paused run keeps its slot": ("lending.has_own_slot", " + len(gate.paused)", "", 0),
+    "the nearest lender is named": (
+        "passes._begin", "lender.id if", "min([lender, *queue.free], key=Run.rank).id if", 0,
+    ),
+    "a stall is broken": ("stalls.find", "if not breakers:", "if True:", 1),
+    "a stall is broken only at idle gates": ("stalls._is_idle", " and not gate.executing", "", 1),
+    "every refusing gate must lead back": (
+        "stalls.find", "len(tails) == len(refusers)", "tails", 9,
+    ),
+    "runs that no key refuses break a stall first": (
+        "stalls.find", "append((by_key,", "append((False,", 12,
+    ),
+    "a higher priority goes first": ("starts.new_run", "else priority,", "else -priority,", 0),
+    "the line is in order of priority": ("lines._step_in", "run.rank()", "(0, *run.rank()[1:])", 0),
+    "a wait raises priorities": ("graph.raise_priority", "node.priority < priority", "False", 0),
+    "a child has its parent's priority": (
+        "starts.inherited_priority", "parent.priority", "spec.priority", 1,
+    ),
+    "a bump goes to the front": ("lifecycle.bump", "run.position = ", "", 0),
+    "a run refused by its key holds up no other": (
+        "passes._first_past_its_key", "lines.park(key, run)", "break", 3,
+    ),
+    "a release frees the queue": ("pauses.pause", "_release(state, run)", "pass", 0),
+    "a release needs all the open waits": ("pauses.pause", "all(", "any(", 0),
+    "a flow on hold begins nothing": ("lines.is_ready", " or route.flow.held", "", 2),
+    "a stopping run keeps its gates": (
+        "lifecycle.stop", "(run.executing or run.children)", "run.executing", 1,
+    ),
+    "a stop reaches the children": ("lifecycle.stop", "if run.children:", "if False:", 1),
+    "a replacement waits for what it stopped": (
+        "starts.start", "lifecycle.wait_for_replaced(state, run)", "run.replaces = ()", 0,
+    ),
+    "a timeout counts only executing": ("pauses.execute", " - run.spent", "", 0),
+    "a loop is refused": ("cycles.refuse_loop", "if path is None:", "if True:", 0),
+    "a Wait dispatches its blockers": ("waits.open_wait", "blockers(), True", "blockers(), False", 5),
+    "a failed step is left to a person": (
+        "plans._take_step", " and step.last_status in (None, Status.DONE)", "", 2,
+    ),
+    "steps follow their relations": ("agendas._holds_up", "task in agenda.steps or ", "", 88),
+    "an open blocker keeps a task open": ("plans._run_ended", " and not task.blockers()", "", 2),
+    "why names the true cause": ("why._unready", '"on_hold"', '"timer"', 2),
+    "nothing is left behind": ("lending.revoke", "del state.carried[hop]", "pass", 0),
+}  # fmt: skip
+
+
+def break_rule(monkeypatch, name, old, new):
+    module, _, function = name.partition(".")
+    module = import_module(f"giveway.kernel.{module}")
+    source = inspect.getsource(getattr(module, function))
+    assert old in source
+    rewritten = {}
+    exec(source.replace(old, new), vars(module), rewritten)
+    monkeypatch.setattr(module, function, rewritten[function])
+
+
+@pytest.mark.parametrize("rule", BREAKS)
+def test_the_simulation_fails_unless(app, monkeypatch, rule):
+    *change, first_seed = BREAKS[rule]
+    break_rule(monkeypatch, *change)
+
+    with pytest.raises(Violation) as caught:
+        for seed in range(first_seed, first_seed + SEEDS):
+            simulate(app.client.db, seed)
+
+    # It is the rules that must object, and not a crash in the rewritten code.
+    assert isinstance(caught.value.__cause__, Violation)
+    assert "A fault in giveway" not in str(caught.value)
