@@ -48,11 +48,13 @@ def start(site, flow, *params):
 
 def test_an_edit_applies_to_the_next_step_and_interrupts_none(site, latch):
     file, gate = site.write("flows.py", FLOWS.format(version="old")), latch()
+    site.env["GIVEWAY_TOKEN"] = "admin-token"
     worker = site.spawn("worker", "--grace", "0")
     says(worker, "Flows: job.")
     held = start(site, "job", f"gate={gate.path}")
     until((site.folder / "begun").exists)
     (old,) = psutil.Process(worker.pid).children()
+    assert "GIVEWAY_TOKEN" not in old.environ()
 
     before = (
         file.stat()
@@ -79,6 +81,9 @@ def test_new_repaired_unloadable_and_removed_files_are_noticed(site):
     site.write("settings.py", "NUMBER = 7")
     says(worker, "Reloaded. Flows: extra.")
 
+    site.write("flows/nightly.yaml", "steps: [{name: greet, run: echo hello}]")
+    says(worker, "Reloaded. Flows: extra, nightly.")
+
     crashing = site.write("flows/crashing.py", "import os; os._exit(3)")
     says(worker, "not loaded (exit status 3). Going on with the earlier ones.")
 
@@ -89,6 +94,7 @@ def test_new_repaired_unloadable_and_removed_files_are_noticed(site):
 
     crashing.unlink()
     extra.unlink()
+    (site.folder / "flows" / "nightly.yaml").unlink()
     says(worker, "No flows were found", times=3)
 
 

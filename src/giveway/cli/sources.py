@@ -4,7 +4,7 @@ import hashlib
 import importlib.util
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -22,10 +22,16 @@ class Sources:
     """The flow files, and the modules of the same folder that they import."""
 
     def __init__(self, flows: str | None) -> None:
-        is_module = flows is not None and not Path(flows).exists()
-        # Absolute, as a step may change the working directory.
-        self._place = None if is_module else str(Path(flows or ".").resolve())
-        self._folder = Path.cwd() if is_module else loading.flow_files(flows)[0]
+        # By absolute paths, as a step may change the working directory.
+        self._flow_files: Callable[[], list[Path]]
+        if flows is None:
+            self._folder = loading.flow_files(None)[0]
+            self._flow_files = lambda: loading.standard_files(self._folder)
+        elif (place := Path(flows).resolve()).exists():
+            self._folder = loading.flow_files(flows)[0]
+            self._flow_files = lambda: loading.flow_files(str(place))[1]
+        else:  # a module
+            self._folder, self._flow_files = Path.cwd(), list
         self._modules: set[Path] = set()
         self._stamps = self._look()  # before they are read, so that no edit is missed
 
@@ -71,9 +77,8 @@ class Sources:
     def _look(self) -> Stamps:
         began = time.thread_time()
         files: list[Path] = []
-        if self._place is not None:
-            with suppress(OSError):
-                files = loading.flow_files(self._place)[1]
+        with suppress(OSError):
+            files = self._flow_files()
         stamps = {file: _stamp(file) for file in (*files, *self._modules)}
         self._cost = time.thread_time() - began
         return stamps

@@ -32,12 +32,14 @@ News = tuple["_Child", str, str]  # who, one of the lifeline's kinds or `_ENDED`
 class _Child:
     def __init__(self, command: list[str], generation: int, tell: Callable[[News], None]) -> None:
         self._lifeline, theirs = socket.socketpair()
+        env = {**os.environ, lifeline.VARIABLE: str(theirs.fileno())}
+        env.pop("GIVEWAY_TOKEN", None)  # or whatever a step starts would be an admin
         with theirs:
             # Its own process group: Ctrl-C reaches only us, and all that it starts can be killed.
             self.process = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
-                env={**os.environ, lifeline.VARIABLE: str(theirs.fileno())},
+                env=env,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
