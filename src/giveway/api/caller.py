@@ -2,8 +2,9 @@
 
 import getpass
 import threading
-from functools import cache
-from typing import Any
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -17,6 +18,8 @@ from giveway.common.values import digest
 from giveway.operations.client import Client
 from giveway.workers import calls
 from giveway.workers.scope import CURRENT
+
+T = TypeVar("T")
 
 
 def port(*, awaited: bool = False) -> calls.Port | None:
@@ -103,35 +106,28 @@ async def verdicts(
         if outcome.status is Result.TIMED_OUT:
             return None
         return msgspec.json.decode(outcome.value, type=list[Verdict])
+    refuse_waiting_in_a_step(client)
+    watch = partial(client.watch, run_ids, fail_fast=fail_fast, timeout=timeout)
+    return await wait_on_a_thread(watch) if awaited else watch()
+
+
+def refuse_waiting_in_a_step(client: Client) -> None:
     scope = CURRENT.get()
-    if (
-        scope is not None
-        and scope.step is not None
-        and scope.execution.worker.db.name == client.db.name
-    ):
+    if scope and scope.step is not None and scope.execution.worker.db.name == client.db.name:
         raise GivewayError(
             "A step cannot wait for a run: it would keep its slot, and could deadlock. "
             "Wait in the flow, which lends its slot."
         )
-    if awaited:
-        return await _watch_on_a_thread(client, run_ids, fail_fast, timeout)
-    return client.watch(run_ids, fail_fast=fail_fast, timeout=timeout)
 
 
-async def _watch_on_a_thread(
-    client: Client, run_ids: list[int], fail_fast: bool, timeout: float | None
-) -> list[Verdict] | None:
-    """Not on the loop's own pool, which a few long waits would fill."""
+async def wait_on_a_thread(wait: Callable[..., T]) -> T:
+    """Not on the loop's own pool, which a few long waits would fill. `wait` takes `cancelled`."""
     import asyncio
     from concurrent.futures import ThreadPoolExecutor
 
     cancelled, pool = threading.Event(), ThreadPoolExecutor(1)
     try:
-        return await asyncio.wrap_future(
-            pool.submit(
-                client.watch, run_ids, fail_fast=fail_fast, timeout=timeout, cancelled=cancelled
-            )
-        )
+        return await asyncio.wrap_future(pool.submit(wait, cancelled=cancelled))
     finally:
         cancelled.set()
         pool.shutdown(wait=False)

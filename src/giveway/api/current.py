@@ -37,7 +37,7 @@ class Current:
     def progress(self, done: float, total: float | None = None) -> None:
         try:
             progress = _number(done), None if total is None else _number(total)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             raise InvalidInput(f"progress takes numbers, not {done!r} of {total!r}.") from None
         self._execution.open_notebook().progress = progress
 

@@ -5,7 +5,10 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from giveway.api import caller
 
 if TYPE_CHECKING:
     from giveway.api.run import Run
@@ -53,11 +56,5 @@ def result(run: Run[R]) -> R:
 
 
 async def aresult(run: Run[R]) -> R:
-    import asyncio
-
-    cancelled = threading.Event()
-    try:
-        await asyncio.to_thread(see_through, run, cancelled=cancelled)
-    finally:
-        cancelled.set()
+    await caller.wait_on_a_thread(partial(see_through, run))
     return run.result(0)

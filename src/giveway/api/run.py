@@ -11,7 +11,7 @@ import msgspec
 from giveway.api import caller
 from giveway.common import checks, commands
 from giveway.common.checks import Seconds
-from giveway.common.errors import InvalidInput, RunFailed, RunStopped
+from giveway.common.errors import GivewayError, InvalidInput, RunFailed, RunStopped
 from giveway.common.outcomes import Verdict
 from giveway.common.status import Status
 from giveway.common.values import Codec
@@ -93,6 +93,8 @@ class Run(Generic[R_co]):
 
     def answer(self, value: object, question: str | None = None) -> None:
         """Answer the run's open question. With `question`, only if that is still its name."""
+        if caller.port() is not None:
+            raise GivewayError("Answer from a step: a replay of the flow would answer again.")
         data = json.loads(Codec(Any, "The answer").dump(value))
         with self.app.client.reading() as sql:
             asked = answering.open_question(sql, self.id, question)

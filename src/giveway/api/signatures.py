@@ -58,7 +58,7 @@ class Parameters:
         return Codec(hint, f"The parameters of flow {self.flow!r}")
 
     def from_call(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> str:
-        values = dict(zip(self._positional, args, strict=False), **kwargs)
+        values = {**dict(zip(self._positional, args, strict=False)), **kwargs}
         if len(values) != len(args) + len(kwargs):
             try:
                 self._signature.bind(*args, **kwargs)
@@ -93,7 +93,7 @@ class Parameters:
     def _refuse_unknown(self, names: Mapping[str, Any]) -> None:
         for name in names:
             if name not in self.declared:
-                error = unknown(f"parameter of flow {self.flow!r}", name, self.declared)
+                error = unknown(f"parameter of flow {self.flow!r}", str(name), self.declared)
                 raise InvalidInput(f"{error}{'' if self.declared else ' It takes none.'}")
 
     def _read(self, name: str, text: str) -> Any:

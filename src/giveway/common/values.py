@@ -1,6 +1,8 @@
 """Users' values as stored JSON, by way of their type hints. Nothing is ever pickled."""
 
+import dataclasses
 import hashlib
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import PurePath
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 
 MAX_VALUE = 64 * 2**20  # bytes of JSON in one set of parameters, or one result
 _NAMED_PROBLEMS = 10
+_STARS = "*" * 10
 
 
 class Codec:
@@ -28,15 +31,17 @@ class Codec:
     @cached_property
     def adapter(self) -> "TypeAdapter[Any]":
         # Imported late: it is most of the start-up time of a command that only looks.
-        from pydantic import ConfigDict, PydanticUserError, TypeAdapter
+        from pydantic import ConfigDict, PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
 
         config = ConfigDict(
             ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants"
         )
         try:
             # Wrapped, because pydantic takes no config for a bare dataclass or TypedDict.
-            return TypeAdapter(tuple[self.hint], config=config)  # type: ignore[name-defined]
-        except PydanticUserError as error:
+            adapter = TypeAdapter(tuple[self.hint], config=config)  # type: ignore[name-defined]
+            adapter.rebuild()  # raises now if a field's type is not defined, and not on first use
+            return adapter
+        except (PydanticUserError, PydanticUndefinedAnnotation) as error:
             cause = error.message.partition(". ")[0]
             raise InvalidInput(f"{self.what} cannot be stored as JSON: {cause}.") from None
 
@@ -52,7 +57,11 @@ class Codec:
         except ValueError as error:
             raise self._misfit(error) from None
         stored = self._to_json(checked)
-        return stored, self.load(stored)
+        loaded = self.load(stored)
+        # A model writes by its own rules: a secret as stars, and NaN or an infinity as null.
+        if ("null" in stored or _STARS in stored) and loaded != checked[0]:
+            self._refuse_blanked(checked, (loaded,))
+        return stored, loaded
 
     def load(self, stored: str) -> Any:
         adapter = self.adapter
@@ -73,7 +82,9 @@ class Codec:
 
     def _to_json(self, wrapped: object) -> str:
         try:
-            stored = self.adapter.serializer.to_json(wrapped, by_alias=True, round_trip=True)
+            stored = self.adapter.serializer.to_json(
+                wrapped, by_alias=True, round_trip=True, warnings=False
+            )
         except (ValueError, RuntimeError, TypeError) as error:
             raise InvalidInput(
                 f"{self.what} cannot be stored: {error}. Use JSON values, dataclasses, pydantic "
@@ -87,6 +98,25 @@ class Codec:
         text = stored[1:-1].decode()
         secrets.refuse(text, self.what)
         return text
+
+    def _refuse_blanked(self, given: object, loaded: object) -> None:
+        plain = self.adapter.serializer.to_python
+        pairs = [(plain(given, warnings=False), plain(loaded, warnings=False))]
+        for before, after in pairs:
+            if isinstance(before, dict) and isinstance(after, dict):
+                pairs += zip(before.values(), after.values(), strict=False)
+            elif isinstance(before, list | tuple) and isinstance(after, list | tuple):
+                pairs += zip(before, after, strict=False)
+            elif hasattr(before, "get_secret_value") and before != after:
+                raise InvalidInput(
+                    f"{self.what} cannot be stored: it holds a secret, which would read back as "
+                    "stars. Read the secret in the step that needs it."
+                )
+            elif isinstance(before, float) and not math.isfinite(before) and after is None:
+                raise InvalidInput(
+                    f"{self.what} cannot be stored: {before} would read back as None. Give its "
+                    "model `ser_json_inf_nan='constants'`."
+                )
 
     def _misfit(self, error: "ValidationError | ValueError") -> InvalidInput:
         from pydantic import ValidationError
@@ -113,13 +143,26 @@ def digest(value: object) -> str:
 
     Objects with no JSON form, such as a client or a connection, count by their class alone.
     """
+    return _digest(value, {})
+
+
+def _digest(value: object, seen: dict[int, str]) -> str:
     try:
         encoded = _sorted_json(value)
     except (TypeError, ValueError, RecursionError):
+        if id(value) in seen:
+            return seen[id(value)]
+        seen[id(value)] = "itself"  # what a part of it counts as that leads back to the whole
         try:
-            encoded = _sorted_json(_with_text_keys(value))
-        except (TypeError, ValueError, RecursionError):
+            encoded = _sorted_json(_with_text_keys(value, seen))
+        except RecursionError:
             encoded = b""
+        seen[id(value)] = _hash(encoded)
+        return seen[id(value)]
+    return _hash(encoded)
+
+
+def _hash(encoded: bytes) -> str:
     return hashlib.blake2b(encoded, digest_size=8).hexdigest()
 
 
@@ -136,12 +179,14 @@ def _stand_in(value: object) -> object:
 _sorted_json = msgspec.json.Encoder(order="deterministic", enc_hook=_stand_in).encode
 
 
-def _with_text_keys(value: object) -> object:
+def _with_text_keys(value: object, seen: dict[int, str]) -> object:
     """What cannot be sorted or encoded as it is: keys that are not text, mixed sets, surrogates."""
     if isinstance(value, Mapping):
-        return {digest(key): digest(item) for key, item in value.items()}
+        return {digest(key): _digest(item, seen) for key, item in value.items()}
     if isinstance(value, set | frozenset):
         return sorted(map(digest, value))
     if isinstance(value, list | tuple):
-        return [digest(item) for item in value]
+        return [_digest(item, seen) for item in value]
+    if hasattr(type(value), "__pydantic_fields__") or dataclasses.is_dataclass(type(value)):
+        return _with_text_keys(getattr(value, "__dict__", None), seen)
     return ascii(value) if isinstance(value, str) else type(value).__qualname__

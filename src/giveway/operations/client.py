@@ -107,7 +107,7 @@ class Client:
     def declare(self, declared: Catalog) -> None:
         with self.reading() as sql:
             news = catalog.news_in(sql, declared)
-        if news.flows or news.queues or news.projects:
+        if news:
             self.send(Declare(news))
 
     def is_served(self, run_id: int) -> bool:
@@ -131,13 +131,13 @@ class Client:
         cancelled: threading.Event | None = None,
     ) -> list[Verdict] | None:
         """How the runs ended, in no order; None at the timeout. See `Watch`."""
+        if timeout == 0:
+            return self._stored_verdicts(run_ids, fail_fast)
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         line = self._take_line()
         try:
             while True:
-                if timeout != 0 and self._transmit(
-                    line, line.next_request(Watch(run_ids, fail_fast))
-                ):
+                if self._transmit(line, line.next_request(Watch(run_ids, fail_fast))):
                     if (reply := self._await_reply(line, deadline, cancelled)) is not None:
                         self._lines.append(line)
                         return msgspec.convert(reply.unwrap(), list[Verdict])

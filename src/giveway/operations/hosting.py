@@ -48,7 +48,11 @@ class Candidate:
                 lock.release()
                 return False
             scheduler = Scheduler(db, rendezvous.worker_is_alive, rendezvous.bury)
-            server = Server(scheduler, rendezvous.listen())
+            try:
+                server = Server(scheduler, rendezvous.listen())
+            except BaseException:
+                lock.release()  # or nobody else could ever be elected
+                raise
             self._term = (
                 server,
                 threading.Thread(target=serve, name="giveway-scheduler", daemon=True),

@@ -25,7 +25,8 @@ class FileLock:
         forking.disown_in_children(self)
 
     def acquire(self, *, shared: bool = False, wait: bool = False) -> bool:
-        self._fd = os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600)
+        with _explained(self.path, "opened"):
+            self._fd = os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600)
         try:
             mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
             fcntl.flock(self._fd, mode if wait else mode | fcntl.LOCK_NB)
@@ -82,32 +83,30 @@ class Rendezvous:
 
     def listen(self) -> socket.socket:
         """For the holder of the scheduler's lock alone."""
-        self._socket.unlink(missing_ok=True)
-        listener = socket.socket(socket.AF_UNIX)
-        with self._address() as address:
+        with _explained(self._socket, "created"), self._address() as address:
+            self._socket.unlink(missing_ok=True)
+            listener = socket.socket(socket.AF_UNIX)
             listener.bind(address)
-        self._socket.chmod(0o600)
-        listener.listen(1024)
+            self._socket.chmod(0o600)
+            listener.listen(1024)
         return listener
 
     def connect(self) -> socket.socket | None:
         """None when no scheduler is listening."""
-        connection = socket.socket(socket.AF_UNIX)
-        try:
-            with self._address() as address:
+        with _explained(self._socket, "opened"), self._address() as address:
+            connection = socket.socket(socket.AF_UNIX)
+            try:
                 connection.connect(address)
-        except OSError as error:
-            connection.close()
-            if isinstance(error, FileNotFoundError | ConnectionError):
-                return None
-            raise StorageError(f"{self._socket} cannot be opened: {error.strerror}.") from None
+            except OSError as error:
+                connection.close()
+                if isinstance(error, FileNotFoundError | ConnectionError):
+                    return None
+                raise
         return connection
 
     def _lock(self, name: str) -> FileLock:
-        try:
+        with _explained(self._folder, "created"):
             self._folder.mkdir(mode=0o700, exist_ok=True)
-        except OSError as error:
-            raise StorageError(f"{self._folder} cannot be created: {error.strerror}.") from None
         return FileLock(self._folder / f"{name}.lock")
 
     @contextmanager
@@ -118,6 +117,14 @@ class Rendezvous:
         with tempfile.TemporaryDirectory() as short:
             Path(short, "run").symlink_to(self._folder)
             yield f"{short}/run/{self._socket.name}"
+
+
+@contextmanager
+def _explained(path: Path, verb: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(f"{path} cannot be {verb}: {error.strerror or error}.") from None
 
 
 def hang_up(connection: socket.socket) -> None:

@@ -9,6 +9,7 @@ import asyncio
 import contextvars
 import heapq
 import selectors
+import threading
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
@@ -33,6 +34,8 @@ class Branches(selectors.DefaultSelector):
         self._main: asyncio.Task[Any] | None = None
         self._expected: dict[str, asyncio.Future[None]] = {}
         self._deliverable: list[tuple[int, str]] = []
+        self._threads: set[threading.Event] = set()  # each is set when its step has returned
+        self._after_replay: list[asyncio.Future[None]] = []
         self._standing_down = False
         self._cancelled = False
         execution.journal.on_news = self._take_note
@@ -42,8 +45,14 @@ class Branches(selectors.DefaultSelector):
             self._main = asyncio.current_task()
             return await body()
 
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            return runner.run(main())
+        try:
+            with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+                return runner.run(main())
+        finally:
+            # An interrupt may have cut the loop short. A step's thread still holds the slot.
+            self.execution.scope.shield()
+            for returned in list(self._threads):
+                returned.wait()
 
     def ring(self) -> None:
         with suppress(RuntimeError):  # the loop has closed
@@ -63,14 +72,17 @@ class Branches(selectors.DefaultSelector):
 
     async def run_blocking(self, scope: Scope, body: Callable[[], Any]) -> calls.Came:
         came: asyncio.Future[calls.Came] = self._loop.create_future()
-        context = contextvars.copy_context()
+        context, returned = contextvars.copy_context(), threading.Event()
 
         def job() -> None:
-            self._loop.call_soon_threadsafe(
-                came.set_result, context.run(calls.run_exposed, scope, body)
-            )
+            result = context.run(calls.run_exposed, scope, body)
+            returned.set()
+            with suppress(RuntimeError):  # the loop has closed
+                self._loop.call_soon_threadsafe(came.set_result, result)
 
         self.execution.worker.threads.submit(job)
+        self._threads.add(returned)
+        came.add_done_callback(lambda _: self._threads.discard(returned))
         try:
             return await asyncio.shield(came)
         except asyncio.CancelledError:
@@ -82,6 +94,11 @@ class Branches(selectors.DefaultSelector):
             if self.execution.leaving is None:
                 raise
             return came.result()
+
+    async def finish_replay(self) -> None:
+        self._after_replay.append(turn := self._loop.create_future())
+        await turn
+        self.execution.check()
 
     async def stand_down(self) -> None:
         self._standing_down = True
@@ -95,7 +112,7 @@ class Branches(selectors.DefaultSelector):
         if execution.leaving is not None or self._main is None or self._main.done():
             return super().select(timeout)
         execution.read_news()
-        if self._deliver_one():
+        if self._deliver_one() or self._end_replay():
             return []
         if self._standing_down and not execution.steps:
             execution.leave(Leaving.HAND_BACK, execution.worker.stop_grace)
@@ -104,8 +121,9 @@ class Branches(selectors.DefaultSelector):
         if not execution.report_waits(pause=bool(execution.open_waits) and not execution.steps):
             return [] if execution.has_news else super().select(timeout)
         events = super().select(timeout) if execution.pausing else []
-        if execution.pausing and execution.leaving is None:
+        if execution.pausing and (execution.leaving is None or self.has_timers):
             # The flow's own timer or socket: its code may run only once it has its slots back.
+            # If this worker leaves instead, another must replay the run to set its timers again.
             execution.worker.link.tell(reports.Wake(execution.run_id, paused_at))
             execution.await_resume()
         return events
@@ -122,6 +140,13 @@ class Branches(selectors.DefaultSelector):
                 turn.set_result(None)
                 return True
         return False
+
+    def _end_replay(self) -> bool:
+        turns = [turn for turn in self._after_replay if not turn.done()]
+        self._after_replay.clear()
+        for turn in turns:
+            turn.set_result(None)
+        return bool(turns)
 
     def _cancel_if_leaving(self) -> None:
         if self.execution.leaving is not None and self._main is not None and not self._cancelled:

@@ -40,6 +40,9 @@ class Port(Protocol):
 
     async def run_blocking(self, scope: Scope, body: Callable[[], Any]) -> Came: ...
 
+    async def finish_replay(self) -> None:
+        """Let other branches take their stored outcomes first, since one may cancel this one."""
+
     async def stand_down(self) -> None:
         """The worker drains, so this branch starts no further step. Never returns."""
 
@@ -62,6 +65,9 @@ class Blocking:
 
     async def run_blocking(self, scope: Scope, body: Callable[[], Any]) -> Came:
         return run_exposed(scope, body)
+
+    async def finish_replay(self) -> None:
+        pass  # there is no other branch
 
     async def stand_down(self) -> None:
         self.execution.leave(Leaving.HAND_BACK, self.execution.worker.stop_grace)
@@ -104,6 +110,8 @@ async def step(port: Port, code: StepCode, args: tuple[Any, ...], kwargs: dict[s
             await _back_off(port, failed)
         if code.limit is not None:
             await _await_turn(port, code.limit)
+        if journal.replays:
+            await port.finish_replay()
         if execution.worker.draining:
             await port.stand_down()
         journal.replays = 0

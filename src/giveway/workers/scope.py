@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from contextvars import ContextVar
@@ -50,12 +51,16 @@ class Scope:
             if self.fired and thread is not None:
                 _raise_in(thread, None)
 
-    def interrupt_if_late(self, now: float) -> None:
-        if self.deadline is not None and now >= self.deadline:
-            with self._lock:
-                if self.thread is not None and not self.fired:
-                    self.told = self.fired = True
-                    _raise_in(self.thread, Interrupt)
+    def interrupt_if_late(self, now: float) -> bool:
+        """Answers whether it did. Code is interrupted once."""
+        if self.fired or self.deadline is None or now < self.deadline:
+            return False
+        with self._lock:
+            if self.thread is None:
+                return False
+            self.told = self.fired = True
+            _raise_in(self.thread, Interrupt)
+        return True
 
 
 def _raise_in(thread: int, error: type[BaseException] | None) -> None:
@@ -67,3 +72,7 @@ def _raise_in(thread: int, error: type[BaseException] | None) -> None:
 
 
 CURRENT: ContextVar[Scope | None] = ContextVar("giveway", default=None)
+
+# A process that a step forks is no part of the run. It has none of the worker's threads, so a
+# lock that one of them held, or an answer that one of them would bring, would hang it.
+os.register_at_fork(after_in_child=lambda: CURRENT.set(None))

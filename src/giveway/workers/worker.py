@@ -11,6 +11,7 @@ from functools import cached_property
 
 from giveway.common import reports
 from giveway.common.catalog import Catalog
+from giveway.common.errors import GivewayError
 from giveway.common.guardian import Guardian
 from giveway.common.status import Status
 from giveway.common.wire import Downstream, Execute, Forget, Halt, Look
@@ -22,11 +23,10 @@ from giveway.workers.code import FlowCode
 from giveway.workers.execution import Execution, Leaving
 from giveway.workers.link import Link
 from giveway.workers.threads import Threads
+from giveway.workers.warm import WARM_SECONDS, WarmRuns
 
 STOP_GRACE = 3.0  # seconds between telling a step to stop and interrupting it
 DRAIN_GRACE = 30.0
-WARM_RUNS = 512  # paused runs that keep their thread; the others are replayed when they resume
-WARM_SECONDS = 60.0
 _TICK = 0.05  # seconds between looks at deadlines and logs, while anything executes
 _LAST_WORDS = 5.0  # seconds that leaving may wait for a scheduler
 
@@ -61,7 +61,7 @@ class Worker:
         self._code: dict[tuple[str, str], FlowCode] = {}
         self._executions: dict[int, Execution] = {}
         self._active: dict[Execution, None] = {}  # executing, or unwinding
-        self._warm: dict[Execution, float] = {}  # paused, the longest first
+        self._warm = WarmRuns()
         self._quiet = threading.Condition(self.lock)
         self._busy = threading.Event()
         self._left = False
@@ -83,6 +83,9 @@ class Worker:
         threading.Thread(target=self._keep_time, name="giveway-clock", daemon=True).start()
         try:
             self.link.open()
+        except GivewayError:
+            self._let_go()  # no scheduler knows of it, so there is nobody to take leave of
+            raise
         except BaseException:
             self.close(0)
             raise
@@ -105,7 +108,7 @@ class Worker:
             self._await_quiet(grace)
         finally:
             with self.lock:
-                for execution in list(self._warm):
+                for execution in self._warm:
                     self._forget(execution)
                 for execution in self._active:
                     execution.leave(Leaving.HAND_BACK, 0)
@@ -120,12 +123,12 @@ class Worker:
         with self.lock:
             if execution.epoch != paused_at_epoch or execution.leaving is not None:
                 return
-            self._warm[execution] = time.monotonic()
-            self._deactivate(execution)
             if self.draining:
                 self._forget(execution)
-            elif len(self._warm) > WARM_RUNS:
-                self._forget(next(iter(self._warm)))
+                return
+            self._deactivate(execution)
+            if (oldest := self._warm.add(execution)) is not None:
+                self._forget(oldest)
 
     def retire(self, execution: Execution) -> None:
         with self.lock:
@@ -171,7 +174,7 @@ class Worker:
     def _execute(self, order: Execute, known: Execution | None) -> reports.Finish | None:
         if known is not None:
             if known.pausing and known.leaving is None and order.epoch == known.epoch + 1:
-                self._warm.pop(known, None)
+                self._warm.discard(known)
                 self._activate(known)
                 known.epoch, known.has_news, known.pausing = order.epoch, True, False
                 known.ring()
@@ -188,7 +191,7 @@ class Worker:
         return None
 
     def _forget(self, execution: Execution) -> None:
-        self._warm.pop(execution, None)
+        self._warm.discard(execution)
         del self._executions[execution.run_id]
         self._activate(execution)
         execution.leaving = Leaving.FORGET
@@ -212,31 +215,28 @@ class Worker:
         self._await_quiet(None)
         with suppress(queue.Empty):
             self.link.ask(reports.Gone(), _LAST_WORDS)
+        self._let_go()
+
+    def _let_go(self) -> None:
         self._left = True
         self._busy.set()
         self.closing.close()
 
     def _keep_time(self) -> None:
         while not self._left:
-            self._busy.wait(WARM_SECONDS / 4 if self._warm else None)
+            self._busy.wait(WARM_SECONDS / 4 if self._warm.may_cool else None)
             time.sleep(_TICK)
             now = time.monotonic()
             with self.lock:
-                self._cool(now)
+                for execution in self._warm.cooled(now):
+                    self._forget(execution)
                 active = list(self._active)
                 if not (active or self._left):
                     self._busy.clear()
             for execution in active:
                 for scope in (execution.scope, *list(execution.steps)):
-                    scope.interrupt_if_late(now)
+                    if scope.interrupt_if_late(now):
+                        execution.ring()  # an event loop that waits would not notice
                 if execution.steps:
                     execution.open_notebook()  # so that a step that takes a while is seen
                 execution.send_notes(final=False)
-
-    def _cool(self, now: float) -> None:
-        for execution, since in list(self._warm.items()):
-            if now - since < WARM_SECONDS:
-                break
-            # A timer of the flow's own lives only in its event loop.
-            if not (execution.branches and execution.branches.has_timers):
-                self._forget(execution)
