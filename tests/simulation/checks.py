@@ -4,6 +4,7 @@ import json
 from itertools import pairwise
 from typing import NamedTuple
 
+from giveway.kernel import levels
 from giveway.store.database import rows_for, scalar
 from simulation.naive.rules import Moment
 from simulation.naive.world import Task, require
@@ -142,6 +143,13 @@ def check_loans(world, pairs):
             shown == len(set(valid.values())) == largest,
             f"{pairs} is no largest matching of {queue}",
         )
+
+
+def check_levels(state):
+    """A wrong level would let a loop through much later, and only by chance."""
+    for node in [*state.runs.values(), *state.tasks.values()]:
+        for lower in levels.below(state, node):
+            require(node.level > lower.level, f"{node} does not stand above {lower}")
 
 
 def check_no_leak(state):

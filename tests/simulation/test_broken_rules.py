@@ -63,7 +63,7 @@ BREAKS = {
     ),
     "a timeout counts only executing": ("pauses.execute", " - run.spent", "", 0),
     "a loop is refused": ("cycles.refuse_loop", "if path is None:", "if True:", 0),
-    "a Wait dispatches its blockers": ("waits.open_wait", "blockers(), True", "blockers(), False", 5),
+    "a Wait dispatches its blockers": ("waits.open_wait", "(), True", "(), False", 5),
     "a failed step is left to a person": (
         "plans._take_step", " and step.last_status in (None, Status.DONE)", "", 2,
     ),

@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from giveway.common import commands
+from giveway.common.errors import Deadlock
 from giveway.common.status import OnBusy, Relation, WaitKind
 from simulation.rig import FLOW, KEYED, PROJECT, Rig, lines_executed
 from simulation.storage import scratch
@@ -158,8 +159,28 @@ def task_graph(rig, n, direction):
     pairs = [(task, later) for task in tasks for later in (task + 1, task + 2) if later <= n]
     for task, later in pairs[::direction]:
         rig.send(commands.Relate(task, Relation.BLOCKS, later))
-    with pytest.raises(Exception, match="loop"):
+    with pytest.raises(Deadlock):
         rig.send(commands.Relate(n, Relation.BLOCKS, 1))
+
+
+def short_cuts_along_a_chain(rig, n):
+    chain = rig.add_tasks()
+    for _ in range(2 * n - 1):
+        chain += rig.add_tasks(follows=chain[-1:])
+    for early, late in zip(chain[:n], chain[n:], strict=True):
+        rig.send(commands.Relate(early, Relation.BLOCKS, late))
+    assert len(rig.scheduler.ledger.state.tasks[chain[-1]].needs) == 2
+
+
+def restart_with_a_plan_under_way(rig, n):
+    [top] = rig.add_tasks(1, waiting(rig, WaitKind.STEPS, parallel=True))
+    earlier = []
+    for _ in range(n):
+        earlier = rig.add_tasks(1, waiting(rig, WaitKind.ASK), parent=top, follows=earlier)
+    rig.send(commands.DispatchTask(top))
+    rig.drain()
+    rig.scheduler.ledger = None
+    assert rig.send(commands.Explain(n + 1)).cause == "person"
 
 
 def stop_flow(rig, n):
@@ -212,6 +233,8 @@ def shape(function, **options):
         shape(many_plans_at_once),
         shape(task_graph, direction=1),
         shape(task_graph, direction=-1),
+        shape(short_cuts_along_a_chain),
+        shape(restart_with_a_plan_under_way),
         shape(stop_flow),
         shape(starts_that_look_at_busy_runs, on_busy=OnBusy.SKIP),
         shape(starts_that_look_at_busy_runs, on_busy=OnBusy.LATEST),

@@ -48,6 +48,7 @@ class Workload:
             self.commands |= dict.fromkeys(_BOARD, 0)
         else:
             self.commands |= {"start": 0.5, "create": 2, "dispatch": 6}
+            self.commands["relate"] += 1
             self.deeds |= {"uncover": 5, "spawn": self.deeds["spawn"] / 4}
             self.waits[dice.choice(["blockers", "steps"])] += 8
         self.calls = 0
@@ -78,8 +79,7 @@ class Workload:
         elif deed == "uncover" and run.task:
             kind = self.next_wait[run.id] = self.dice.choice(["blockers", "steps"])
             relation = {"parent": run.task.id} if kind == "steps" else {"blocks": [run.task.id]}
-            tasks = [self._new_task(**relation) for _ in range(self.dice.randint(1, 3))]
-            create = commands.CreateTasks(PROJECT, tasks)
+            create = self._new_tasks(self.dice.randint(1, 4), 0.12, **relation)
             worker.ask(execution, reports.Once, self._name("add"), "", create)
         elif deed == "call" and not isinstance(command := self.command(), commands.Start):
             worker.ask(execution, reports.Once, self._name("call"), "", command)
@@ -187,7 +187,9 @@ class Workload:
     def _create(self):
         if len(self._tasks(done=False)) > _CROWD:
             return None
-        count = self.dice.choice([1, 1, 2, 4])
+        return self._new_tasks(self.dice.choice([1, 1, 2, 4]), 0.25)
+
+    def _new_tasks(self, count, odds, **given):
         known = [task.id for task in self._tasks()]
         tasks = []
         for place in range(1, count + 1):
@@ -195,9 +197,10 @@ class Workload:
             picks = {
                 name: [self.dice.choice(others)]
                 for name in ("blocks", "blocked_by", "follows", "parent")
-                if others and self.dice.random() < 0.25
+                if others and self.dice.random() < odds
             }
-            tasks.append(self._new_task(parent=picks.pop("parent", [None])[0], **picks))
+            picks["parent"] = picks.get("parent", [None])[0]
+            tasks.append(self._new_task(**picks | given))
         return commands.CreateTasks(PROJECT, tasks)
 
     def _new_task(self, **relations):
@@ -245,9 +248,12 @@ class Workload:
         return (task := self._one(tasks)) and commands.UpdateTask(task.id, changes)
 
     def _tasks(self, done=None):
-        """Mostly open ones, unless told."""
-        done = self.dice.random() < 0.1 if done is None else done
+        """Unless told, mostly open ones, and often the steps of plans that are under way."""
+        is_free = done is None
+        done = self.dice.random() < 0.1 if is_free else done
         tasks = [task for task in self.world.tasks.values() if task.done == done]
+        if is_free and self.dice.random() < 0.5:
+            tasks = [task for task in tasks if task.parent and task.parent.run] or tasks
         return tasks[-8:] if done else tasks
 
     def _recent_runs(self):

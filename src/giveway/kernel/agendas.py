@@ -7,7 +7,6 @@ while its steps uncover work or new steps arrive.
 from collections.abc import Iterable
 
 from giveway.kernel.model import NOTHING, Agenda, Task, Wait
-from giveway.kernel.ranking import Entry
 from giveway.kernel.state import State
 
 
@@ -23,7 +22,7 @@ def discard(agenda: Agenda) -> None:
 
 
 def next_step(agenda: Agenda) -> Task:
-    first: Entry | None = agenda.free.first()
+    first = agenda.free.first()
     assert first is not None
     step: Task = first[-1]
     return step
@@ -82,10 +81,8 @@ def _cover(state: State, agenda: Agenda, top: Task) -> None:
 
 
 def _above(state: State, agenda: Agenda, task: Task) -> list[Task]:
-    above = list(task.needed_by)
-    if task.parent_id in state.tasks and task in state.steps.get(task.parent_id, ()):
-        above.append(state.tasks[task.parent_id])
-    return [upper for upper in above if upper in agenda.unmet]
+    above = [*task.needed_by, state.open_plan_of(task)]
+    return [upper for upper in above if upper is not None and upper in agenda.unmet]
 
 
 def _count(state: State, agenda: Agenda, tasks: list[Task], change: int) -> None:

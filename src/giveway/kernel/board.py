@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from giveway.common.status import Relation, Status, WaitKind
-from giveway.kernel import agendas, cycles, graph, lifecycle, pauses
+from giveway.kernel import agendas, cycles, graph, levels, lifecycle, pauses
 from giveway.kernel.model import Ending, Node, Task, Wait
 from giveway.kernel.state import State
 
@@ -29,6 +29,7 @@ def open_task(state: State, task: Task, needs: Related, needed_by: Related) -> N
                 if task.run in _waiters_for(task, kind):
                     cycles.refuse_loop(state, [task.run], [needed])
     task.done = False
+    task.level = levels.TASK_GAP + max((lower.level for lower in targets), default=0)
     if task.run is not None:
         graph.link(state, task, task.run)
     for needed, kinds in needs.items():
@@ -168,7 +169,8 @@ def _join_plan(state: State, task: Task) -> None:
     if task.parent_id is None:
         return
     state.steps.setdefault(task.parent_id, {})[task] = None
-    if (plan := state.tasks.get(task.parent_id)) is not None:
+    if (plan := state.open_plan_of(task)) is not None:
+        levels.make_room(state, plan, task)
         agendas.edge_changed(state, plan, task, 1)
     for wait in plan_waits(state, task.parent_id):
         if wait.agenda is not None:

@@ -1,11 +1,13 @@
 """Refusing an edge that would close a loop."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from itertools import chain
 
 from giveway.common.errors import Deadlock
-from giveway.kernel.model import Node, Task
+from giveway.kernel import levels
+from giveway.kernel.model import Node
 from giveway.kernel.state import State
+
+Trail = dict[Node, Node | None]  # where a search came from
 
 _SPELLED_OUT = 40  # nodes of a loop that its message names
 
@@ -34,46 +36,40 @@ def refuse_loop(
 
 def _path(state: State, tops: Collection[Node], bottoms: Collection[Node]) -> list[Node] | None:
     """A chain of waits from a top to a bottom. Every `parent` edge counts."""
-
-    def down(node: Node) -> Iterable[Node]:
-        if isinstance(node, Task) and not node.done:
-            return chain(node.waits_on, state.steps.get(node.id, ()))
-        return node.waits_on
-
-    def up(node: Node) -> Iterable[Node]:
-        if isinstance(node, Task) and not node.done and node.parent_id in state.tasks:
-            plan = state.tasks[node.parent_id]
-            if not plan.done:
-                return chain(node.waiters, (plan,))
-        return node.waiters
-
-    # Either search alone gives the answer. Taking turns costs the smaller side only, which keeps
-    # building a graph linear whichever end it is built from.
-    rising, falling = _search(bottoms, tops, up), _search(tops, bottoms, down)
-    while True:
-        found = next(rising, None)
-        if found is None or found:
-            return found
-        found = next(falling, None)
-        if found is None or found:
-            return found and found[::-1]
+    if not (tops and bottoms):
+        return None
+    window = range(min(node.level for node in bottoms), max(node.level for node in tops) + 1)
+    if not window:
+        return None
+    # Either search alone gives the answer. Taking turns costs the smaller side only, and where
+    # there is a chain they meet in its middle.
+    from_top: Trail = dict.fromkeys(tops)
+    from_bottom: Trail = dict.fromkeys(bottoms)
+    rising = _search(state, from_bottom, levels.above, window)
+    falling = _search(state, from_top, levels.below, window)
+    for nodes in zip(rising, falling, strict=False):
+        for node in nodes:
+            if node in from_top and node in from_bottom:
+                return _way_back(from_top, node)[::-1] + _way_back(from_bottom, node)[1:]
+    return None
 
 
 def _search(
-    starts: Collection[Node], goals: Collection[Node], step: Callable[[Node], Iterable[Node]]
-) -> Iterator[list[Node]]:
-    """Yield an empty list for each edge looked at, then the way back from a goal, if any."""
-    wanted = set(goals)
-    came_from: dict[Node, Node | None] = dict.fromkeys(starts)
-    frontier = list(came_from)
+    state: State, trail: Trail, step: Callable[[State, Node], Iterable[Node]], window: range
+) -> Iterator[Node]:
+    """Yield the nodes of the trail, and the far end of each edge while extending it."""
+    frontier = list(trail)
+    yield from frontier
     for node in frontier:
-        if node in wanted:
-            path = [node]
-            while (previous := came_from[path[-1]]) is not None:
-                path.append(previous)
-            yield path
-        for neighbour in step(node):
-            if neighbour not in came_from:
-                came_from[neighbour] = node
+        for neighbour in step(state, node):
+            if neighbour not in trail and neighbour.level in window:
+                trail[neighbour] = node
                 frontier.append(neighbour)
-            yield []
+            yield neighbour
+
+
+def _way_back(trail: Trail, node: Node) -> list[Node]:
+    path = [node]
+    while (previous := trail[path[-1]]) is not None:
+        path.append(previous)
+    return path

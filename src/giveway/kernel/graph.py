@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from giveway.kernel import lending, lines
+from giveway.kernel import lending, levels, lines
 from giveway.kernel.model import NOTHING, Node, Run, count_priority
 from giveway.kernel.state import State
 
 
 def link(state: State, waiter: Node, target: Node) -> None:
+    levels.make_room(state, waiter, target)
     if waiter.waits_on is NOTHING:
         waiter.waits_on = {}
     if target.waiters is NOTHING:

@@ -29,6 +29,7 @@ class Node(Entity, kw_only=True):
 
     id: int
     going: bool = False
+    level: int = 0  # higher than that of all it waits on
     waits_on: dict[Node, int] = NOTHING
     waiters: dict[Node, int] = NOTHING
     # The going runs that reach this node through tasks and queued runs alone. Lending works on

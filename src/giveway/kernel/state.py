@@ -134,6 +134,13 @@ class State:
             and (worker.queues is None or route.queue.name in worker.queues)
         ]
 
+    def open_plan_of(self, task: Task) -> Task | None:
+        """The open task that has this one among its steps."""
+        plan = None if task.parent_id is None else self.tasks.get(task.parent_id)
+        if plan is None or plan.done or task not in self.steps.get(plan.id, ()):
+            return None
+        return plan
+
     def key_of(self, run: Run) -> Key | None:
         """The run's key, if anything holds it or is parked at it."""
         return None if run.key is None else self.keys.get((run.route.flow.project, run.key))

@@ -1,6 +1,8 @@
 """Rebuilding the kernel from the store, as of any commit."""
 
-from giveway.kernel import board, gates, lifecycle, lines, pauses, waits
+from graphlib import TopologicalSorter
+
+from giveway.kernel import board, gates, levels, lifecycle, lines, pauses, waits
 from giveway.kernel.model import Run, Worker
 from giveway.kernel.state import Effects, State
 from giveway.store import catalog, outcomes, runs, tasks
@@ -13,10 +15,7 @@ def restore(sql: Sql, now: float) -> State:
     state = State()
     state.now = now
     _restore_catalog(sql, state)
-    for task in tasks.live(sql):
-        board.place(state, task)
-    for task_id, needs_id, kind in tasks.open_edges(sql):
-        board.restore_relation(state, state.tasks[task_id], state.tasks[needs_id], kind)
+    _restore_board(sql, state)
     _restore_runs(sql, state)
     for wait in stored_waits.load(sql, state.runs):
         waits.restore(state, wait)
@@ -30,6 +29,23 @@ def _restore_catalog(sql: Sql, state: State) -> None:
     for name, stored in catalog.flows(sql).items():
         flow = state.flow(*name)
         flow.held, flow.import_error = stored.held, stored.import_error
+
+
+def _restore_board(sql: Sql, state: State) -> None:
+    found, edges = {task.id: task for task in tasks.live(sql)}, tasks.open_edges(sql)
+    # Levels first and all at once: found edge by edge, they would move many times.
+    order: TopologicalSorter[int] = TopologicalSorter()
+    for task_id, needs_id, _ in edges:
+        order.add(task_id, needs_id)
+    for task in found.values():
+        if task.parent_id in found and not (task.done or found[task.parent_id].done):
+            order.add(task.parent_id, task.id)
+    for place, task_id in enumerate(order.static_order()):
+        found[task_id].level = place * levels.TASK_GAP
+    for task in found.values():
+        board.place(state, task)
+    for task_id, needs_id, kind in edges:
+        board.restore_relation(state, found[task_id], found[needs_id], kind)
 
 
 def _restore_runs(sql: Sql, state: State) -> None:
