@@ -145,8 +145,12 @@ def check_loans(world, pairs):
         )
 
 
-def check_levels(state):
-    """A wrong level would let a loop through much later, and only by chance."""
+def check_indexes(state, world):
+    """A wrong level or agenda would show only much later, and only by chance."""
+    for run in state.runs.values():
+        for agenda in [wait.agenda for wait in run.waits.values() if wait.agenda is not None]:
+            free = [step.id for step in world.free_steps(world.tasks[run.task.id])]
+            require(sorted(step.id for step in agenda.free) == free, f"{run} could take {free}")
     for node in [*state.runs.values(), *state.tasks.values()]:
         for lower in levels.below(state, node):
             require(node.level > lower.level, f"{node} does not stand above {lower}")

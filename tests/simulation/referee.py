@@ -54,7 +54,7 @@ class Referee:
             require(False, f"no rule allows {witness.turns[-1]}")
         named = {run_id for run_id, _, _ in witness.events if run_id}
         checks.check_store(self.storage.sql, world, were_live | named)
-        checks.check_levels(scheduler.ledger.state)
+        checks.check_indexes(scheduler.ledger.state, world)
         if timers := [timer[0] for timer in world.timers()]:
             due = scheduler.next_due(now)
             require(due is not None and due <= min(timers), f"it would sleep past {min(timers)}")

@@ -19,7 +19,7 @@ _COUNTED = tuple(str(Path(layer.__file__).parent) for layer in (giveway.kernel, 
 
 
 class Rig:
-    """A script is a generator that gets its run's `Execute` order, and yields each wait."""
+    """A script is a generator that gets its run's `Execute` order, and yields waits."""
 
     def __init__(self, storage):
         self.scheduler = Scheduler(storage, lambda _: True)
@@ -43,7 +43,7 @@ class Rig:
             ids = self.send(start)
         else:
             epoch, after = self._standing(parent.run_id)
-            once = reports.Once(parent.run_id, epoch, after, self._name(), "", start)
+            once = reports.Once(parent.run_id, epoch, after, self._name("start flow"), "", start)
             ids = [int(text) for text in self.send(once).value.strip("[]").split(",")]
         self.scripts |= dict.fromkeys(ids, script)
         return ids
@@ -55,7 +55,7 @@ class Rig:
         return ids
 
     def wait(self, kind=WaitKind.RUNS, **terms):
-        return reports.WaitSpec(self._name(), kind, **terms)
+        return reports.WaitSpec(self._name(kind), kind, **terms)
 
     def drain(self):
         """Execute runs in turns until none is left to, and answer how many have finished."""
@@ -69,17 +69,23 @@ class Rig:
             if wait is None:
                 self.send(reports.Finish(order.run_id, epoch, Status.DONE, "null"))
                 self.finished += 1
-            elif not self.send(reports.Await(order.run_id, epoch, after, [wait], [], 1)):
+                continue
+            opens = wait if isinstance(wait, list) else [wait]
+            count = len(self.run(order.run_id).waits) + len(opens)
+            if not self.send(reports.Await(order.run_id, epoch, after, opens, [], count)):
                 self.orders.append(order)
         return self.finished
 
+    def run(self, run_id):
+        return self.scheduler.ledger.state.runs[run_id]
+
     def _standing(self, run_id):
-        run = self.scheduler.ledger.state.runs[run_id]
+        run = self.run(run_id)
         return run.epoch, run.outcomes
 
-    def _name(self):
+    def _name(self, label):
         self.calls += 1
-        return f"call#{self.calls}"
+        return f"{label}#{self.calls}"
 
 
 def lines_executed(work):

@@ -20,7 +20,7 @@ BREAKS = {
     "a resume needs room": ("gates.has_room", " < ", " <= ", 0),
     "a run resumes in a queue with no slots": ("gates.has_room", "slots, 1)", "slots, 0)", 0),
     "a full queue lends nothing": ("passes._first_admitted", ">= queue.slots", "> queue.slots", 0),
-    "a full key lends nothing": ("lending.admits", ">= slots", "> slots", 5),
+    "a full key lends nothing": ("lending.admits", ">= slots", "> slots", 33),
     "a slot is lent only to what unblocks its holder": (
         "passes._first_admitted", "queue.slots):", "queue.slots) or queue.free:", 0,
     ),
@@ -52,7 +52,9 @@ BREAKS = {
         "passes._first_past_its_key", "lines.park(key, run)", "break", 3,
     ),
     "a release frees the queue": ("pauses.pause", "_release(state, run)", "pass", 0),
-    "a release needs all the open waits": ("pauses.pause", "all(", "any(", 0),
+    "a release needs all the open waits": (
+        "pauses.pause", "not run.keeping", "run.keeping < len(run.waits)", 0,
+    ),
     "a flow on hold begins nothing": ("lines.is_ready", " or route.flow.held", "", 2),
     "a stopping run keeps its gates": (
         "lifecycle.stop", "(run.executing or run.children)", "run.executing", 1,
@@ -67,8 +69,8 @@ BREAKS = {
     "a failed step is left to a person": (
         "plans._take_step", " and step.last_status in (None, Status.DONE)", "", 2,
     ),
-    "steps follow their relations": ("agendas._holds_up", "task in agenda.steps or ", "", 88),
-    "an open blocker keeps a task open": ("plans._run_ended", " and not task.blockers()", "", 2),
+    "steps follow their relations": ("agendas._holds_up", "task in agenda.steps or ", "", 2),
+    "an open blocker keeps a task open": ("plans._run_ended", " and not task.blockers()", "", 5),
     "why names the true cause": ("why._unready", '"on_hold"', '"timer"', 2),
     "nothing is left behind": ("lending.revoke", "del state.carried[hop]", "pass", 0),
 }  # fmt: skip

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from giveway.common import commands
 from giveway.common.errors import Deadlock
 from giveway.common.status import OnBusy, Relation, WaitKind
+from giveway.kernel import starts
 from simulation.rig import FLOW, KEYED, PROJECT, Rig, lines_executed
 from simulation.storage import scratch
 
@@ -36,6 +37,16 @@ def children_awaited_one_by_one(rig, n):
     def parent(order):
         for child in rig.start(n, None, order):
             yield rig.wait(run_ids=[child])
+
+    rig.start(1, parent)
+    assert rig.drain() == n + 1
+
+
+def children_awaited_all_at_once(rig, n, release):
+    def parent(order):
+        yield [rig.wait(run_ids=[child], release=release) for child in rig.start(n, None, order)]
+        for _ in range(n - 1):
+            yield []
 
     rig.start(1, parent)
     assert rig.drain() == n + 1
@@ -199,6 +210,15 @@ def starts_that_look_at_busy_runs(rig, n, on_busy):
     assert rig.drain() == (2 * n if on_busy is OnBusy.REPLACE else n)
 
 
+def ticks_of_many_schedules(rig, n):
+    state = rig.scheduler.ledger.state
+    for run_id in range(1, 2 * n + 1):
+        run = starts.new_run(state, run_id, FLOW, None)
+        run.schedule = f"schedule {run_id % n}"
+        starts.start(state, run)
+    assert list(state.runs) == list(range(n + 1, 2 * n + 1))
+
+
 def shape(function, **options):
     name = "-".join([function.__name__, *(f"{key}={value}" for key, value in options.items())])
     return pytest.param(partial(function, **options), id=name)
@@ -210,6 +230,8 @@ def shape(function, **options):
         shape(children_on_one_slot),
         pytest.param(partial(children_on_one_slot, flow=KEYED), id="children_with_one_key"),
         shape(children_awaited_one_by_one),
+        shape(children_awaited_all_at_once, release=False),
+        shape(children_awaited_all_at_once, release=True),
         shape(chain),
         shape(chain, slots=3),
         shape(chain, queues=("a", "b")),
@@ -236,6 +258,7 @@ def shape(function, **options):
         shape(short_cuts_along_a_chain),
         shape(restart_with_a_plan_under_way),
         shape(stop_flow),
+        shape(ticks_of_many_schedules),
         shape(starts_that_look_at_busy_runs, on_busy=OnBusy.SKIP),
         shape(starts_that_look_at_busy_runs, on_busy=OnBusy.LATEST),
         shape(starts_that_look_at_busy_runs, on_busy=OnBusy.REPLACE),

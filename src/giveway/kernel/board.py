@@ -102,7 +102,7 @@ def complete(state: State, task: Task, stop_reason: str) -> None:
 def waits_of(task: Task, kind: WaitKind) -> list[Wait]:
     if task.run is None:
         return []
-    return [wait for wait in task.run.waits.values() if wait.kind is kind]
+    return [wait for wait in task.run.personal if wait.kind is kind]
 
 
 def plan_waits(state: State, plan_id: int | None) -> list[Wait]:

@@ -58,6 +58,9 @@ class Run(Node, kw_only=True):
     released: bool = False
     due: bool = False  # paused with nothing left to wait for but room and a worker
     waits: dict[str, Wait] = NOTHING
+    # An `async def` flow can have thousands open, so what a pause asks of them is kept ready.
+    keeping: int = 0  # how many of them do not release
+    personal: tuple[Wait, ...] = ()  # those that may come to need a person
     ending: Ending | None = None
     key_gate: Key | None = None  # while going
     worker_id: str | None = None  # the last one, which may still hold the run in memory

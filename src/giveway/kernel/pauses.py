@@ -7,6 +7,7 @@ from giveway.kernel.state import Order, State, WaitEnd
 
 # A run that has lost this many workers with no progress in between may be what kills them.
 SUSPECT_AFTER = 2
+_PERSONAL = (WaitKind.ASK, WaitKind.BLOCKERS, WaitKind.STEPS)
 
 
 def execute(state: State, run: Run, worker: Worker) -> None:
@@ -37,7 +38,7 @@ def pause(state: State, run: Run, *, due: bool = False) -> None:
     for gate in run.gates():
         gates.pause_in(state, gate, run)
     run.due = due
-    if not due and all(wait.release for wait in run.waits.values()):
+    if not due and not run.keeping:
         _release(state, run)
     refile(state, run)
     show_status(state, run)
@@ -88,7 +89,7 @@ def show_status(state: State, run: Run) -> None:
     if run.executing or run.ending is not None:
         return
     needs_you = not run.due and any(
-        wait.stuck or wait.kind is WaitKind.ASK for wait in run.waits.values()
+        wait.stuck or wait.kind is WaitKind.ASK for wait in run.personal
     )
     status = Status.NEEDS_YOU if needs_you else Status.BLOCKED
     if status is not run.status:
@@ -107,6 +108,9 @@ def add_wait(state: State, wait: Wait) -> None:
     if run.waits is NOTHING:
         run.waits = {}
     run.waits[wait.name] = wait
+    run.keeping += not wait.release
+    if wait.kind in _PERSONAL:
+        run.personal += (wait,)
     state.effects.waits[wait] = None
     if wait.deadline is not None:
         state.set_timer(wait.deadline, wait)
@@ -126,7 +130,11 @@ def stop_waiting_on(state: State, wait: Wait, target: Node) -> None:
 
 def close_wait(state: State, wait: Wait) -> None:
     """Take a wait away, with no outcome."""
-    del wait.run.waits[wait.name]
+    run = wait.run
+    del run.waits[wait.name]
+    run.keeping -= not wait.release
+    if wait.kind in _PERSONAL:
+        run.personal = tuple(other for other in run.personal if other is not wait)
     for target in list(wait.pending):
         stop_waiting_on(state, wait, target)
     if wait.kind is WaitKind.RUNS:

@@ -138,18 +138,17 @@ class World:
         graph = {node: edges(node) for node in [*self.live, *self.tasks.values()]}
         return any(node in reach(graph[node], graph.get) for node in graph)
 
-    def next_step(self, plan):
-        """The lowest step that has no other step to come before it."""
+    def free_steps(self, plan):
+        """Those that have no other step to come before them, the lowest first."""
         steps = self.steps(plan)
 
         def earlier(task):
             return self.needs(task) + self.steps(task)
 
-        return next(step for step in steps if reach(earlier(step), earlier).isdisjoint(steps))
+        return [step for step in steps if reach(earlier(step), earlier).isdisjoint(steps)]
 
     def current_steps(self, run, wait):
-        steps = self.steps(run.task)
-        return steps if wait.parallel or not steps else [self.next_step(run.task)]
+        return self.steps(run.task) if wait.parallel else self.free_steps(run.task)[:1]
 
     def status(self, run):
         if run.ending:

@@ -1,0 +1,81 @@
+"""Corners that random work reaches only once in many seeds."""
+
+import pytest
+from msgspec.structs import replace
+
+from giveway.common import commands, reports
+from giveway.common.catalog import Catalog
+from giveway.common.status import OnBusy, Status, WaitKind
+from simulation.rig import FLOW, KEYED, PROJECT, Rig
+from simulation.storage import scratch
+
+
+@pytest.fixture
+def rig(app):
+    with scratch(app.client.db) as storage:
+        yield Rig(storage)
+
+
+def test_a_retried_run_can_take_the_place_in_line_that_it_had_before(rig):
+    rig.send(commands.SetSlots(PROJECT, "main", 0))
+    _, second = rig.start(2)
+    rig.send(commands.StopRun(second))
+    rig.scheduler.ledger.state.last_position -= 1
+
+    rig.send(commands.RetryRun(second))
+    rig.send(commands.StopRun(1))
+    rig.send(commands.SetSlots(PROJECT, "main", 1))
+
+    assert rig.drain() == 1
+
+
+def test_a_reopened_step_passes_the_priority_of_its_plan_on_to_what_it_needs(rig):
+    [plan] = rig.add_tasks(1, lambda _: iter([rig.wait(WaitKind.STEPS)]))
+    rig.add_tasks(parent=plan, queue="closed")
+    [needed] = rig.add_tasks(queue="closed")
+    [step] = rig.add_tasks(parent=plan, follows=[needed], done=True)
+    rig.send(commands.SetSlots(PROJECT, "closed", 0))
+    rig.send(commands.SetSlots(PROJECT, "main", 0))
+    low = rig.send(commands.DispatchTask(needed))
+    rig.start(priority=5)
+    rig.send(commands.Bump(rig.send(commands.DispatchTask(plan))))
+    rig.send(commands.SetSlots(PROJECT, "main", 1))
+    rig.drain()
+    assert rig.run(low).priority == 0
+
+    rig.send(commands.UpdateTask(step, {"done": False}))
+
+    assert rig.run(low).priority == 5
+
+
+def test_a_child_outlives_the_parent_that_its_own_start_has_stopped(rig):
+    def parent(order):
+        yield rig.wait(run_ids=rig.start(1, child, order, flow=KEYED, queue="other"))
+
+    def child(order):
+        yield rig.wait(WaitKind.ASK)
+
+    [top] = rig.start(1, parent)
+    rig.drain()
+    rig.send(commands.StopRun(top))
+    rig.send(commands.SetSlots(PROJECT, "main", 0))
+    rig.send(commands.RetryRun(top))
+    caller = rig.orders.pop()
+
+    [latest] = rig.start(parent=caller, flow=replace(FLOW, on_busy=OnBusy.LATEST))
+
+    assert rig.run(caller.run_id).status is Status.STOPPING
+    assert (rig.run(latest).status, rig.run(latest).parent) == (Status.QUEUED, None)
+
+
+def test_runs_that_may_kill_workers_are_kept_apart_across_a_rebuild(rig):
+    rig.send(commands.SetSlots(PROJECT, "main", 2))
+    runs = rig.start(2)
+    for _ in range(2):
+        rig.send(reports.Gone())
+        rig.send(reports.Hello("worker", Catalog([FLOW]), {}))
+
+    rig.scheduler.ledger = None
+    rig.send(commands.Loans())
+
+    assert [rig.run(run).status for run in runs] == [Status.RUNNING, Status.BLOCKED]
