@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from giveway.common.status import ENDED, Status
-from giveway.store.database import Sql, rows_for, scalar
+from giveway.common.status import Status
+from giveway.store import searching
+from giveway.store.database import Row, Sql, rows_for, scalar
 from giveway.store.tasks import COLUMNS as TASK_COLUMNS
 from giveway.store.tasks import TaskRow
 
@@ -49,25 +50,30 @@ def _runs(sql: Sql, rest: str, params: Sequence[Any]) -> list[RunRow]:
     return [RunRow(*row) for row in sql.rows(f"{_RUNS} {rest}", params)]
 
 
+def _ids(sql: Sql, rest: str, params: Sequence[Any]) -> list[int]:
+    return [row[0] for row in sql.rows(f"SELECT id FROM giveway_runs {rest}", params)]
+
+
 def runs_by_id(sql: Sql, ids: Iterable[int]) -> list[RunRow]:
     return [RunRow(*row) for row in rows_for(sql, _RUNS + " WHERE id IN ({ids})", ids)]
+
+
+def clipped_runs(sql: Sql, ids: Iterable[int], width: int) -> list[RunRow]:
+    """With only the beginning of each value that a user can make as long as they like."""
+    columns = ", ".join(
+        f"substr({name}, 1, {width})" if name in ("params", "result", "error", "jdm_info") else name
+        for name in RunRow._fields
+    )
+    statement = f"SELECT {columns} FROM giveway_runs WHERE id IN ({{ids}})"
+    return [RunRow(*row) for row in rows_for(sql, statement, ids)]
 
 
 def newest_runs(
     sql: Sql, filters: dict[str, Any], statuses: Sequence[Status], before: int | None, limit: int
 ) -> list[RunRow]:
     """`filters` maps column names, which callers fix in their code, to the values wanted."""
-    conditions, params = [f"{column} = ?" for column in filters], list(filters.values())
-    if statuses:
-        conditions.append(f"status IN ({', '.join('?' * len(statuses))})")
-        params += map(str, statuses)
-        if ENDED.isdisjoint(statuses):
-            conditions.append("id IN (SELECT id FROM giveway_runs WHERE ended_at IS NULL)")
-    if before is not None:
-        conditions.append("id < ?")
-        params.append(before)
-    where = f"WHERE {' AND '.join(conditions)}" if conditions else ""
-    return _runs(sql, f"{where} ORDER BY id DESC LIMIT ?", [*params, limit])
+    found = runs_by_id(sql, searching.newest_ids(sql, filters, statuses, before, limit))
+    return sorted(found, key=lambda row: -row.id)
 
 
 def going_in(sql: Sql, project: str, queue: str, limit: int) -> list[RunRow]:
@@ -94,9 +100,44 @@ def ended_in(sql: Sql, project: str, queue: str, since: float, limit: int) -> li
     return _runs(sql, rest, (project, queue, since, limit))
 
 
-def count_ended_in(sql: Sql, project: str, queue: str, since: float) -> int:
-    statement = f"SELECT count(*) FROM giveway_runs WHERE {_ENDED_IN_QUEUE}"
-    return int(scalar(sql, statement, (project, queue, since)))
+def queued_ids(sql: Sql, project: str, queue: str, skip: int, limit: int) -> list[int]:
+    rest = f"WHERE {_LIVE_IN_QUEUE} AND began_at IS NULL {_IN_ORDER} LIMIT ? OFFSET ?"
+    return _ids(sql, rest, (project, queue, limit, skip))
+
+
+def ended_ids(sql: Sql, project: str, queue: str, since: float, limit: int) -> list[int]:
+    rest = f"WHERE {_ENDED_IN_QUEUE} ORDER BY ended_at DESC, id DESC LIMIT ?"
+    return _ids(sql, rest, (project, queue, since, limit))
+
+
+def going_slots(
+    sql: Sql, project: str, queue: str, *, released: bool, limit: int
+) -> dict[int, int | None]:
+    """Going runs with or without a slot in the queue, each with the run whose slot it began on."""
+    statement = f"""SELECT id, lent_by FROM giveway_runs
+        WHERE {_LIVE_IN_QUEUE} AND began_at IS NOT NULL
+        AND standing {"" if released else "NOT"} LIKE ? ORDER BY began_at LIMIT ?"""
+    return dict(sorted(sql.rows(statement, (project, queue, '%"released":true%', limit))))
+
+
+def count_ended_in(sql: Sql, project: str, queue: str, since: float, most: int = 2**62) -> int:
+    statement = f"""SELECT count(*)
+        FROM (SELECT 1 FROM giveway_runs WHERE {_ENDED_IN_QUEUE} LIMIT ?) AS ended"""
+    return int(scalar(sql, statement, (project, queue, since, most)))
+
+
+def count_needing_a_person(sql: Sql, most: int) -> int:
+    statement = f"""SELECT count(*) FROM (
+        SELECT 1 FROM giveway_runs WHERE {searching.TROUBLE} AND status = 'needs_you' LIMIT ?
+    ) AS needing"""
+    return int(scalar(sql, statement, (most,)))
+
+
+def last_ended(sql: Sql, project: str, flow: str, limit: int) -> list[Row]:
+    """The id, status and end of the flow's newest runs that have ended."""
+    statement = """SELECT id, status, ended_at FROM giveway_runs
+        WHERE flow = ? AND project = ? AND ended_at IS NOT NULL ORDER BY id DESC LIMIT ?"""
+    return sql.rows(statement, (flow, project, limit))
 
 
 def count_queued_between(sql: Sql, first: RunRow | None, last: RunRow) -> int:

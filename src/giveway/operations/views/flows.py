@@ -53,6 +53,12 @@ def queue_entries(
     return {"items": entries, "next": following}
 
 
+def outcomes(sql: Sql, project: str, name: str, limit: int) -> list[View]:
+    """How its latest runs ended, the oldest first."""
+    rows = reversed(listings.last_ended(sql, project, name, limit))
+    return [{"id": run, "status": status, "ended_at": moment(at)} for run, status, at in rows]
+
+
 def find(sql: Sql, project: str, name: str) -> StoredFlow:
     wanted, known = projects.find(sql, project).name, catalog.flows(sql)
     if (wanted, name) not in known:

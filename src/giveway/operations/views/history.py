@@ -5,10 +5,10 @@ import msgspec
 from giveway.common.outcomes import CALL, STEP, Failure, Outcome, Result
 from giveway.common.status import WaitKind
 from giveway.operations.views.runs import row_of
-from giveway.operations.views.shapes import PAGE, View, moment, page, place, stored_value
+from giveway.operations.views.shapes import MAX_ID, PAGE, View, moment, page, place, stored_value
 from giveway.store import events as stored_events
 from giveway.store import logs as stored_logs
-from giveway.store import outcomes
+from giveway.store import outcomes, tails
 from giveway.store.database import Sql
 
 
@@ -18,11 +18,7 @@ def events(sql: Sql, run_id: int | None, cursor: str | None = None, limit: int =
         row_of(sql, run_id)
     found = stored_events.after(sql, (place(cursor) or [0])[0], limit + 1, run_id)
     rows, following = page(found, limit, lambda row: row[0])
-    items = [
-        {"seq": seq, "at": moment(at), "run_id": its_run, "kind": kind, "data": stored_value(data)}
-        for seq, at, its_run, kind, data in rows
-    ]
-    return {"items": items, "next": following}
+    return {"items": [_event(*row) for row in rows], "next": following}
 
 
 def steps(sql: Sql, run_id: int, cursor: str | None = None, limit: int = PAGE) -> View:
@@ -37,22 +33,48 @@ def logs(sql: Sql, run_id: int, cursor: str | None = None, limit: int = PAGE) ->
     """Each line carries the `cursor` that follows it, for reading on once there is more."""
     row_of(sql, run_id)
     epoch, number = place(cursor, 2) or (0, 0)
-    items = [
-        {"cursor": f"{e}.{n}", "at": moment(at), "step": step, "source": source, "text": text}
-        for e, n, at, step, source, text in stored_logs.after(
-            sql, run_id, (epoch, number), limit + 1
-        )
-    ]
-    items, following = page(items, limit, lambda line: line["cursor"])
+    found = [_line(*row) for row in stored_logs.after(sql, run_id, (epoch, number), limit + 1)]
+    items, following = page(found, limit, lambda line: line["cursor"])
     return {"items": items, "next": following}
+
+
+def last_events(sql: Sql, run_id: int, cursor: str | None, limit: int) -> View:
+    """As with the other `last_` views: the oldest first, and `next` leads to earlier ones."""
+    found = tails.events(sql, run_id, (place(cursor) or [MAX_ID])[0], limit + 1)
+    rows, earlier = page(found, limit, lambda row: row[0])
+    return {"items": [_event(*row) for row in reversed(rows)], "next": earlier}
+
+
+def last_steps(sql: Sql, run_id: int, cursor: str | None, limit: int, width: int) -> View:
+    """A step whose stored value is longer than `width` is `too_long`, and comes without it."""
+    found = tails.outcomes(sql, run_id, (place(cursor) or [MAX_ID])[0], limit + 1, width)
+    rows, earlier = page(found, limit, lambda outcome: outcome.seq)
+    items = [_step(outcome) | {"too_long": not outcome.value} for outcome in reversed(rows)]
+    return {"items": items, "next": earlier}
+
+
+def last_logs(sql: Sql, run_id: int, cursor: str | None, limit: int, width: int) -> View:
+    epoch, number = place(cursor, 2) or (MAX_ID, 0)
+    found = [_line(*row) for row in tails.logs(sql, run_id, (epoch, number), limit + 1, width)]
+    items, earlier = page(found, limit, lambda line: line["cursor"])
+    return {"items": items[::-1], "next": earlier}
+
+
+def _event(seq: int, at: float, run_id: int | None, kind: str, data: str) -> View:
+    return {"seq": seq, "at": moment(at), "run_id": run_id, "kind": kind, "data": stored_value(data)}
+
+
+def _line(epoch: int, number: int, at: float, step: str | None, source: str, text: str) -> View:
+    cursor = f"{epoch}.{number}"
+    return {"cursor": cursor, "at": moment(at), "step": step, "source": source, "text": text}
 
 
 def _step(outcome: Outcome) -> View:
     result, error = None, None
-    if outcome.kind in (STEP, CALL) and outcome.status is not Result.DONE:
+    if outcome.value and outcome.kind in (STEP, CALL) and outcome.status is not Result.DONE:
         failure = msgspec.json.decode(outcome.value, type=Failure)
         error = f"{failure.name}: {failure.message}\n\n{failure.traceback}".rstrip()
-    else:
+    elif outcome.value:
         result = stored_value(outcome.value)
     if result is not None and outcome.kind == WaitKind.RUNS:
         result = [{"run_id": verdict[0], "status": verdict[2]} for verdict in result]

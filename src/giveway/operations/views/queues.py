@@ -1,10 +1,8 @@
 """Queues: who is going, who is behind, and what was done today."""
 
-from datetime import datetime
-
 from giveway.common.errors import unknown
 from giveway.operations.views import projects, runs
-from giveway.operations.views.shapes import PAGE, View, page, place
+from giveway.operations.views.shapes import PAGE, View, midnight, page, place
 from giveway.store import catalog, listings
 from giveway.store.database import Sql
 
@@ -20,7 +18,7 @@ def every(
 ) -> View:
     """By project and name. A queue that is only a plan's branch is listed while it has runs."""
     wanted = None if project is None else projects.find(sql, project).name
-    listing = _Listing(sql)
+    listing = Listing(sql)
     names = sorted(name for name in listing.names() if wanted in (None, name[0]))
     start = (place(cursor) or [0])[0]
     shown, following = page(names[start : start + limit + 1], limit, lambda _: start + limit)
@@ -28,39 +26,47 @@ def every(
 
 
 def get(sql: Sql, project: str, name: str, runs_shown: int = PAGE) -> View:
-    wanted, listing = projects.find(sql, project).name, _Listing(sql)
-    if (wanted, name) not in listing.names():
-        raise unknown("queue", name, (known for its, known in listing.names() if its == wanted))
-    return listing.view((wanted, name), runs_shown)
+    listing = Listing(sql)
+    return listing.view(listing.find(project, name), runs_shown)
 
 
-class _Listing:
+class Listing:
     def __init__(self, sql: Sql) -> None:
         self._sql = sql
         self._projects = catalog.projects(sql)
         self._own_slots = catalog.queues(sql)
         self._counts = listings.live_counts(sql, "queue")
-        self._midnight = (
-            datetime.now().replace(hour=0, minute=0, second=0, microsecond=0).timestamp()
-        )
+        self.midnight = midnight()
 
     def names(self) -> set[Name]:
         return self._own_slots.keys() | self._counts.keys()
 
-    def view(self, name: Name, shown: int) -> View:
-        sql, own = self._sql, self._own_slots.get(name)
+    def find(self, project: str, name: str) -> Name:
+        wanted = projects.find(self._sql, project).name
+        if (wanted, name) not in self.names():
+            raise unknown("queue", name, (known for its, known in self.names() if its == wanted))
+        return wanted, name
+
+    def head(self, name: Name) -> View:
+        own = self._own_slots.get(name)
         going, queued = self._counts.get(name, (0, 0))
-        done = listings.count_ended_in(sql, *name, self._midnight)
         return {
             "project": name[0],
             "name": name[1],
             "slots": self._projects[name[0]].slots if own is None else own,
-            "going": runs.present(sql, listings.going_in(sql, *name, shown) if going else []),
             "going_count": going,
-            "queued": runs.present(sql, listings.queued_in(sql, *name, shown) if queued else []),
             "queued_count": queued,
-            "done_today": runs.present(
-                sql, listings.ended_in(sql, *name, self._midnight, shown) if done else []
-            ),
+        }
+
+    def view(self, name: Name, shown: int) -> View:
+        sql, head = self._sql, self.head(name)
+        done = listings.count_ended_in(sql, *name, self.midnight)
+        going = listings.going_in(sql, *name, shown) if head["going_count"] else []
+        queued = listings.queued_in(sql, *name, shown) if head["queued_count"] else []
+        ended = listings.ended_in(sql, *name, self.midnight, shown) if done else []
+        return head | {
+            "going": runs.present(sql, going),
+            "queued": runs.present(sql, queued),
+            "done_today": runs.present(sql, ended),
             "done_today_count": done,
         }

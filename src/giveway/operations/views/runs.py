@@ -5,8 +5,8 @@ from itertools import groupby
 
 from giveway.common.errors import NotFound
 from giveway.common.status import Relation, Status, WaitKind
-from giveway.operations.views.shapes import MAX_ID, PAGE, View, moment, page, place, stored_value
-from giveway.store import listings, runs, tasks, waits
+from giveway.operations.views.shapes import MAX_ID, PAGE, View, excerpt, moment, page, place, stored_value
+from giveway.store import listings, runs, searching, tasks, waits
 from giveway.store.database import Sql
 from giveway.store.listings import RunRow
 
@@ -58,13 +58,7 @@ def present(sql: Sql, rows: Sequence[RunRow]) -> list[View]:
     views = {row.id: view for row, view in zip(rows, _plain(sql, rows), strict=True)}
     for run_id, counts in listings.child_counts(sql, views).items():
         views[run_id]["children"] = counts
-    going = [row.id for row in rows if row.began_at is not None and row.ended_at is None]
-    for run_id, name, kind, terms in waits.of_runs(sql, going):
-        view = views[run_id]
-        until = moment(terms.deadline)
-        view["waits"].append({"name": name, "kind": kind, "release": terms.release, "until": until})
-        if kind is WaitKind.ASK and view["question"] is None:
-            view["question"] = {"name": name, "until": until, **stored_value(terms.question)}
+    _add_waits(sql, rows, views)
     _add_tasks(sql, [view for view in views.values() if view["task_id"] is not None])
     return list(views.values())
 
@@ -72,6 +66,47 @@ def present(sql: Sql, rows: Sequence[RunRow]) -> list[View]:
 def by_id(sql: Sql, run_ids: Iterable[int]) -> dict[int, View]:
     """Without what they wait on, for showing inside another view."""
     return {view["id"]: view for view in _plain(sql, listings.runs_by_id(sql, run_ids))}
+
+
+def glance(sql: Sql, run_ids: Sequence[int], width: int = 300) -> list[View]:
+    """In the order given, at a cost that no run can raise: without children and blockers.
+
+    `params`, `result` and `jdm_info` are `Excerpt`s of at most `width` characters.
+    """
+    found = listings.clipped_runs(sql, run_ids, width + 1)
+    bare = [row._replace(params="null", result=None, jdm_info=None) for row in found]
+    views = {view["id"]: view for view in _plain(sql, bare)}
+    _add_waits(sql, found, views)
+    for row in found:
+        for name in ("params", "result", "jdm_info"):
+            views[row.id][name] = excerpt(getattr(row, name), width)
+        if row.error and len(row.error) > width:
+            views[row.id]["error"] = f"{row.error[:width]}…"
+    return [views[run_id] for run_id in run_ids if run_id in views]
+
+
+def search(
+    sql: Sql,
+    filters: Mapping[str, object],
+    statuses: Sequence[Status] = (),
+    cursor: str | None = None,
+    limit: int = PAGE,
+) -> View:
+    """As `newest`, with a `glance` at each."""
+    before = (place(cursor) or [None])[0]
+    found = searching.newest_ids(sql, filters, statuses, before, limit + 1)
+    shown, following = page(found, limit, lambda run_id: run_id)
+    return {"items": glance(sql, shown), "next": following}
+
+
+def _add_waits(sql: Sql, rows: Sequence[RunRow], views: dict[int, View]) -> None:
+    going = [row.id for row in rows if row.began_at is not None and row.ended_at is None]
+    for run_id, name, kind, terms in waits.of_runs(sql, going):
+        view = views[run_id]
+        until = moment(terms.deadline)
+        view["waits"].append({"name": name, "kind": kind, "release": terms.release, "until": until})
+        if kind is WaitKind.ASK and view["question"] is None:
+            view["question"] = {"name": name, "until": until, **stored_value(terms.question)}
 
 
 def _plain(sql: Sql, rows: Sequence[RunRow]) -> list[View]:

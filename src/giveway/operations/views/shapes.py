@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from giveway.common.errors import InvalidInput
 
@@ -38,3 +38,21 @@ def moment(at: float | None) -> str | None:
 def stored_value(stored: str | None) -> Any:
     """NaN and the infinities are stored, but are not JSON: a view gives them as text."""
     return None if stored is None else json.loads(stored, parse_constant=str)
+
+
+class Excerpt(NamedTuple):
+    """A stored value, or the beginning of its JSON if it is not `whole`."""
+
+    value: Any
+    whole: bool
+
+
+def excerpt(stored: str | None, width: int) -> Excerpt:
+    if stored is not None and len(stored) > width:
+        return Excerpt(stored[:width], False)
+    return Excerpt(stored_value(stored), True)
+
+
+def midnight() -> float:
+    """When today began, by the server's clock."""
+    return datetime.now().replace(hour=0, minute=0, second=0, microsecond=0).timestamp()

@@ -1,0 +1,69 @@
+"""A queue slot by slot: who holds each, whom it is lent to, and who is in line."""
+
+from collections.abc import Mapping
+from itertools import chain
+
+from giveway.operations.views import runs
+from giveway.operations.views.queues import Listing, Name
+from giveway.operations.views.shapes import View
+from giveway.store import listings
+from giveway.store.database import Sql
+
+COUNTED = 10_000  # runs done today
+_HOLDERS = 20_000
+_CHAIN_ENDS = 3  # runs shown at each end of a long chain of loans
+
+
+def view(
+    sql: Sql, listing: Listing, name: Name, lenders: Mapping[int, int], shown: int, skip: int = 0
+) -> View:
+    """`lenders` is the scheduler's word on whose slot each borrower has now."""
+    head = listing.head(name)
+    holders, away, line = {}, [], []
+    if head["going_count"]:
+        holders = listings.going_slots(sql, *name, released=False, limit=_HOLDERS)
+    if len(holders) < head["going_count"]:
+        away = list(listings.going_slots(sql, *name, released=True, limit=shown))
+    if head["queued_count"]:
+        line = listings.queued_ids(sql, *name, skip, shown)
+    done = listings.ended_ids(sql, *name, listing.midnight, shown)
+    chains = _chains(holders, lenders, head["slots"])
+    drawn = [_ends(ids) for ids in chains[:shown]]
+    found = {run["id"]: run for run in runs.glance(sql, [*chain(*drawn), *away, *line, *done])}
+    return head | {
+        "taken": [
+            {"runs": [found[run_id] for run_id in ends], "left_out": len(ids) - len(ends)}
+            for ids, ends in zip(chains, drawn, strict=False)
+        ],
+        "taken_count": len(chains),
+        "away": [found[run_id] for run_id in away],
+        "away_count": head["going_count"] - len(holders) if away else 0,
+        "queued": [found[run_id] for run_id in line],
+        "done_today": [found[run_id] for run_id in done],
+        "done_today_count": listings.count_ended_in(sql, *name, listing.midnight, COUNTED),
+    }
+
+
+def _chains(
+    holders: Mapping[int, int | None], lenders: Mapping[int, int], slots: int
+) -> list[list[int]]:
+    """For each slot, its holder and then each run that it was lent on to."""
+    borrowers = {lenders[run]: run for run in holders if lenders.get(run) in holders}
+    borrowing = set(borrowers.values())
+    chains = {}  # by their last run
+    for run in holders:
+        if run not in borrowing:
+            ids = [run]
+            while ids[-1] in borrowers:
+                ids.append(borrowers[ids[-1]])
+            chains[ids[-1]] = ids
+    # A run that broke a stall, or whose lender no longer needs it, is on that slot with no loan.
+    for last, ids in list(chains.items()):
+        lender = holders[ids[0]]
+        if len(chains) > slots and lender in chains and lender != last and last in chains:
+            chains[last] = chains.pop(lender) + chains[last]
+    return sorted(chains.values())
+
+
+def _ends(ids: list[int]) -> list[int]:
+    return ids if len(ids) <= 2 * _CHAIN_ENDS else ids[:_CHAIN_ENDS] + ids[-_CHAIN_ENDS:]
