@@ -87,12 +87,16 @@ def queued_in(sql: Sql, project: str, queue: str, limit: int) -> list[RunRow]:
 
 
 def live_of_flow(sql: Sql, project: str, flow: str, skip: int, limit: int) -> list[RunRow]:
+    ids = live_ids_of_flow(sql, project, flow, skip, limit)
+    found = {row.id: row for row in runs_by_id(sql, ids)}
+    return [found[run_id] for run_id in ids]
+
+
+def live_ids_of_flow(sql: Sql, project: str, flow: str, skip: int, limit: int) -> list[int]:
     """Going runs first, then queued ones in their order."""
-    rest = """WHERE id IN (
-            SELECT id FROM giveway_runs WHERE project = ? AND ended_at IS NULL AND flow || '' = ?
-            ORDER BY began_at IS NULL, priority DESC, position LIMIT ? OFFSET ?
-        ) ORDER BY began_at IS NULL, priority DESC, position"""  # `|| ''`: not the history's index
-    return _runs(sql, rest, (project, flow, limit, skip))
+    rest = """WHERE project = ? AND ended_at IS NULL AND flow || '' = ?
+        ORDER BY began_at IS NULL, priority DESC, position LIMIT ? OFFSET ?"""
+    return _ids(sql, rest, (project, flow, limit, skip))  # `|| ''`: not the history's index
 
 
 def ended_in(sql: Sql, project: str, queue: str, since: float, limit: int) -> list[RunRow]:

@@ -1,8 +1,8 @@
 """Flows and their statuses."""
 
-from giveway.common.errors import unknown
+from giveway.common.errors import NotFound, unknown
 from giveway.common.status import FlowStatus
-from giveway.operations.views import projects
+from giveway.operations.views import projects, runs
 from giveway.operations.views.shapes import MAX_PAGE, PAGE, View, moment, page, place, stored_value
 from giveway.store import catalog, listings, schedules
 from giveway.store.catalog import StoredFlow
@@ -17,10 +17,15 @@ _STATUSES = {
 
 
 def every(
-    sql: Sql, project: str | None = None, cursor: str | None = None, limit: int = MAX_PAGE
+    sql: Sql,
+    project: str | None = None,
+    cursor: str | None = None,
+    limit: int = MAX_PAGE,
+    containing: str = "",
 ) -> View:
     wanted = None if project is None else projects.find(sql, project).name
     flows = [flow for name, flow in sorted(catalog.flows(sql).items()) if wanted in (None, name[0])]
+    flows = [flow for flow in flows if containing.casefold() in flow.spec.name.casefold()]
     start = (place(cursor) or [0])[0]
     shown, following = page(flows[start : start + limit + 1], limit, lambda _: start + limit)
     return {"items": _present(sql, shown), "next": following}
@@ -57,6 +62,28 @@ def outcomes(sql: Sql, project: str, name: str, limit: int) -> list[View]:
     """How its latest runs ended, the oldest first."""
     rows = reversed(listings.last_ended(sql, project, name, limit))
     return [{"id": run, "status": status, "ended_at": moment(at)} for run, status, at in rows]
+
+
+def next_runs(sql: Sql, project: str, name: str, limit: int) -> list[View]:
+    """A glance at its going runs, and then at those that are first in line."""
+    return runs.glance(sql, listings.live_ids_of_flow(sql, project, name, 0, limit))
+
+
+def known_names(sql: Sql, project: str | None = None) -> tuple[list[str], list[str]]:
+    """Of flows, and of queues."""
+    flows, queues = (
+        sorted({name for its, name in known if project in (None, its)})
+        for known in (catalog.flows(sql), catalog.queues(sql))
+    )
+    return flows, queues
+
+
+def names_of(sql: Sql, flow_id: int) -> tuple[str, str]:
+    """Its project's and its own."""
+    for names, flow in catalog.flows(sql).items():
+        if flow.id == flow_id:
+            return names
+    raise NotFound(f"There is no flow {flow_id}.")
 
 
 def find(sql: Sql, project: str, name: str) -> StoredFlow:

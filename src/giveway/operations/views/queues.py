@@ -26,8 +26,10 @@ def every(
 
 
 def get(sql: Sql, project: str, name: str, runs_shown: int = PAGE) -> View:
-    listing = Listing(sql)
-    return listing.view(listing.find(project, name), runs_shown)
+    wanted, listing = projects.find(sql, project).name, Listing(sql)
+    if (wanted, name) not in listing.names():
+        raise unknown("queue", name, (known for its, known in listing.names() if its == wanted))
+    return listing.view((wanted, name), runs_shown)
 
 
 class Listing:
@@ -40,12 +42,6 @@ class Listing:
 
     def names(self) -> set[Name]:
         return self._own_slots.keys() | self._counts.keys()
-
-    def find(self, project: str, name: str) -> Name:
-        wanted = projects.find(self._sql, project).name
-        if (wanted, name) not in self.names():
-            raise unknown("queue", name, (known for its, known in self.names() if its == wanted))
-        return wanted, name
 
     def head(self, name: Name) -> View:
         own = self._own_slots.get(name)

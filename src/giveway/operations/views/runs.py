@@ -5,7 +5,7 @@ from itertools import groupby
 
 from giveway.common.errors import NotFound
 from giveway.common.status import Relation, Status, WaitKind
-from giveway.operations.views.shapes import MAX_ID, PAGE, View, excerpt, moment, page, place, stored_value
+from giveway.operations.views.shapes import MAX_ID, MAX_PAGE, PAGE, View, excerpt, moment, page, place, stored_value
 from giveway.store import listings, runs, searching, tasks, waits
 from giveway.store.database import Sql
 from giveway.store.listings import RunRow
@@ -85,6 +85,18 @@ def glance(sql: Sql, run_ids: Sequence[int], width: int = 300) -> list[View]:
     return [views[run_id] for run_id in run_ids if run_id in views]
 
 
+def close_look(sql: Sql, run_id: int, width: int) -> View:
+    """A `glance` at one run."""
+    found = glance(sql, [run_id], width) if 0 < run_id < MAX_ID else []
+    if not found:
+        raise NotFound(f"There is no run {run_id}.")
+    return found[0]
+
+
+def count_children(sql: Sql, run_id: int) -> dict[str, int]:
+    return listings.child_counts(sql, [run_id]).get(run_id, {})
+
+
 def search(
     sql: Sql,
     filters: Mapping[str, object],
@@ -97,6 +109,11 @@ def search(
     found = searching.newest_ids(sql, filters, statuses, before, limit + 1)
     shown, following = page(found, limit, lambda run_id: run_id)
     return {"items": glance(sql, shown), "next": following}
+
+
+def count_needing_a_person(sql: Sql) -> int:
+    """Up to `MAX_PAGE`."""
+    return listings.count_needing_a_person(sql, MAX_PAGE)
 
 
 def _add_waits(sql: Sql, rows: Sequence[RunRow], views: dict[int, View]) -> None:

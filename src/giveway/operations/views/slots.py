@@ -35,6 +35,7 @@ def view(
             {"runs": [found[run_id] for run_id in ends], "left_out": len(ids) - len(ends)}
             for ids, ends in zip(chains, drawn, strict=False)
         ],
+        "executing_count": sum(found[run]["executing"] for run in chain(*drawn)),  # of those shown
         "taken_count": len(chains),
         "away": [found[run_id] for run_id in away],
         "away_count": head["going_count"] - len(holders) if away else 0,

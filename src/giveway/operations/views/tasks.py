@@ -46,7 +46,8 @@ def rows(
 
 
 def present(sql: Sql, rows: Sequence[TaskRow]) -> list[View]:
-    latest = runs.by_id(sql, filter(None, (row.run_id for row in rows)))
+    found = listings.runs_by_id(sql, filter(None, (row.run_id for row in rows)))
+    latest = {run["id"]: run for run in runs.present(sql, found)}
     views: dict[int, View] = {
         row.id: {
             "id": row.id,

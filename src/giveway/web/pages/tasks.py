@@ -1,0 +1,124 @@
+"""Tasks: the board, one task with its steps and relations, and changing them."""
+
+from fastapi import Response
+
+from giveway.common import checks
+from giveway.common.errors import InvalidInput, unknown
+from giveway.common.status import Relation
+from giveway.operations.views import board, flows, projects, runs, tasks
+from giveway.operations.views.shapes import MAX_PAGE, PAGE, View, excerpt, moment
+from giveway.web import forms
+from giveway.web.pages.runs import explanation
+from giveway.web.pictures import relations
+from giveway.web.visits import Form, Operator, Viewer, page_router
+
+router = page_router()
+
+_CARDS, _RUNS = 20, 10
+_EDITABLE = 20_000  # characters of parameters
+# How a form says a relation from this task's side: its kind, and whether this task comes first.
+_RELATIONS = {
+    "blocked_by": (Relation.BLOCKS, False),
+    "blocks": (Relation.BLOCKS, True),
+    "follows": (Relation.FOLLOWS, True),
+    "followed_by": (Relation.FOLLOWS, False),
+}
+
+
+@router.get("/tasks")
+def show_board(visit: Viewer) -> Response:
+    project, only = visit.asked("project"), visit.asked("column")
+    if only is not None and only not in (known := (*board.OPEN_COLUMNS, "done")):
+        raise unknown("column", only, known)
+    with visit.service.client.reading() as sql:
+        columns = board.columns(sql, project, only, visit.asked("cursor"), PAGE if only else _CARDS)
+        flow_names = flows.known_names(sql, project)[0][:MAX_PAGE]
+    return visit.page(
+        "tasks.html",
+        columns=columns,
+        only=only,
+        project=project,
+        flow_names=flow_names,
+    )
+
+
+@router.get("/tasks/{task_id}")
+def show_task(visit: Viewer, task_id: int) -> Response:
+    with visit.service.client.reading() as sql:
+        row = tasks.row_of(sql, task_id)
+        task, *plan = board.cards(sql, [task_id, row.parent_id or 0])
+        parts: View = {
+            "default_flow": projects.find(sql, row.project).default_flow,
+            "flow_names": flows.known_names(sql, row.project)[0][:MAX_PAGE],
+            "steps": board.steps(sql, task_id, visit.asked("steps"), PAGE),
+            "needed": board.related(sql, task_id, needed=True, limit=PAGE),
+            "needing_it": board.related(sql, task_id, needed=False, limit=PAGE),
+            "runs": runs.search(sql, {"task_id": task_id}, limit=_RUNS),
+            "picture": relations.draw(sql, task),
+        }
+    live = next((run for run in parts["runs"]["items"] if run["ended_at"] is None), None)
+    return visit.page(
+        "task.html",
+        task=task,
+        row=row,
+        created_at=moment(row.created_at),
+        done_at=moment(row.done_at),
+        params=excerpt(row.params, _EDITABLE),
+        plan=plan[0] if plan else None,
+        why=live and explanation(visit, live["id"]),
+        is_later_page=bool(visit.asked("steps")),
+        **parts,
+    )
+
+
+@router.post("/tasks")
+def create_task(visit: Operator) -> Response:
+    fields = {"title": ""} | _fields(visit.form)
+    task = visit.service.create_task(visit.form.get("project") or "default", fields)
+    return visit.done(f"Task {task['id']} is on the board.", f"/tasks/{task['id']}")
+
+
+@router.post("/tasks/{task_id}")
+def change_task(visit: Operator, task_id: int) -> Response:
+    changes = _fields(visit.form)
+    visit.service.change_task(visit.who, task_id, changes)
+    outcome = {None: "saved", True: "done", False: "open again"}[changes.get("done")]
+    return visit.done(f"Task {task_id} is {outcome}.", f"/tasks/{task_id}")
+
+
+@router.post("/tasks/{task_id}/dispatch")
+def dispatch_task(visit: Operator, task_id: int) -> Response:
+    run = visit.service.dispatch(visit.who, task_id)
+    return visit.done(f"Task {task_id} has run {run['id']}.", f"/runs/{run['id']}")
+
+
+@router.post("/tasks/{task_id}/relations")
+def relate_task(visit: Operator, task_id: int) -> Response:
+    form = visit.form
+    other, how = forms.integer("The other task", form.get("other")), form.get("how", "")
+    if other is None or how not in _RELATIONS:
+        raise InvalidInput("Choose a relation, and give the id of the other task.")
+    for one in (task_id, other):
+        visit.service.read(tasks.row_of, one)
+    kind, comes_first = _RELATIONS[how]
+    first, second = (task_id, other) if comes_first else (other, task_id)
+    visit.service.relate(first, kind, second, remove="remove" in form)
+    verb = f"no longer {kind}" if "remove" in form else kind
+    return visit.done(f"Task {first} {verb} task {second}.", f"/tasks/{task_id}")
+
+
+def _fields(form: Form) -> View:
+    """Those that the form has. An empty one clears."""
+    fields: View = {
+        name: form[name].strip() or None for name in ("flow", "queue", "branch") if name in form
+    }
+    if "title" in form:
+        fields["title"] = form["title"].strip()
+    if "params" in form:
+        fields["params"] = forms.json_object("Parameters", form["params"])
+    if "parent" in form:
+        plan = forms.integer("The plan", form["parent"])
+        fields["parent"] = None if plan is None else checks.whole("The plan", plan, least=1)
+    if "done" in form:
+        fields["done"] = form["done"] == "true"
+    return fields

@@ -1,0 +1,1 @@
+"""Where things go in a drawing. The templates turn that into SVG."""

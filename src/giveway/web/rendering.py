@@ -1,0 +1,81 @@
+"""Templates into responses. Everything is escaped, and no page may run or load anything else."""
+
+import hashlib
+from functools import cache
+from http import HTTPStatus
+from importlib import resources
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+
+from giveway.common.status import Role
+from giveway.web import forms, wording
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+ASSETS = {"site.css": "text/css", "site.js": "text/javascript", "icon.svg": "image/svg+xml"}
+
+
+def root(request: Request) -> str:
+    prefix: str = request.scope.get("root_path", "")
+    return prefix
+
+
+def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    def amended(**changes: object) -> str:
+        return query(**{**request.query_params, **changes})
+
+    frame = {"who": None, "root": root(request), "amended": amended}
+    values.setdefault("is_later_page", bool(request.query_params.get("cursor")))
+    text = _templates.get_template(template).render(frame | values, problem=HTTPStatus(status))
+    return HTMLResponse(text.encode(errors="backslashreplace"), status, HEADERS)
+
+
+def query(**parts: object) -> str:
+    return "?" + urlencode({name: part for name, part in parts.items() if part not in (None, "")})
+
+
+@cache
+def asset(name: str) -> bytes:
+    return resources.files("giveway.web").joinpath("static", name).read_bytes()
+
+
+@cache
+def asset_path(name: str) -> str:
+    """It changes with the content, so a browser may keep the file for good."""
+    return f"/static/{name}?v={hashlib.sha256(asset(name)).hexdigest()[:12]}"
+
+
+class _Templates(jinja2.Environment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """A view's keys come first: `page.items` is its list, and no lookup has to fail first."""
+        if type(obj) is dict and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
+
+
+_templates = _Templates(
+    loader=jinja2.PackageLoader("giveway.web"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters |= wording.FILTERS
+_templates.globals |= {
+    "Role": Role,
+    "query": query,
+    "asset_path": asset_path,
+    "answer_fields": forms.answer_fields,
+}

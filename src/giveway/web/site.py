@@ -1,0 +1,26 @@
+"""Putting the pages beside the API."""
+
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+
+from giveway.http.service import Service
+from giveway.store import schema
+from giveway.web import rendering
+from giveway.web.pages import flows, frame, queues, runs, signin, tasks
+
+
+def attach(app: FastAPI) -> None:
+    service: Service = app.state.service
+    # Cookies know no ports, so two servers on one host would sign each other's users out.
+    app.state.cookie = f"giveway_{service.read(schema.database_id)}"
+    for module in (frame, signin, queues, flows, runs, tasks):
+        app.include_router(module.router, include_in_schema=False)
+    as_problem = app.exception_handlers[HTTPException]
+
+    @app.exception_handler(404)
+    async def nothing_there(request: Request, error: HTTPException) -> Response:
+        if "text/html" in request.headers.get("accept", ""):
+            message = "There is no page at this address."
+            return rendering.render(request, "error.html", 404, message=message)
+        answer: Response = await as_problem(request, error)  # type: ignore[misc]
+        return answer

@@ -1,0 +1,188 @@
+"""What a browser's request passes before a page sees it: its session, and its form's origin."""
+
+import hashlib
+import hmac
+import secrets
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+from urllib.parse import parse_qsl
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
+from fastapi.routing import APIRoute
+from starlette.concurrency import run_in_threadpool
+
+from giveway.common.errors import GivewayError, InvalidInput, NotFound
+from giveway.common.status import Role
+from giveway.http import problems
+from giveway.http.replies import Json
+from giveway.http.service import Service
+from giveway.operations import users
+from giveway.operations.users import Forbidden, Identity, Unauthenticated
+from giveway.operations.views import projects, runs
+from giveway.web import rendering
+
+MAX_FIELDS = 5_000
+
+Form = dict[str, str]
+
+
+class _Stranger(Unauthenticated):
+    """The browser has no session, so nothing has gone wrong."""
+
+
+@dataclass
+class Visit:
+    request: Request
+    service: Service
+    who: Identity
+    csrf: str
+    form: Form
+
+    def asked(self, name: str) -> str | None:
+        """A part of the query. An empty one counts as absent, since forms send those."""
+        return self.request.query_params.get(name) or None
+
+    def page(self, template: str, status: int = 200, **values: Any) -> Response:
+        with self.service.client.reading() as sql:
+            needing = runs.count_needing_a_person(sql)
+            names = [project["name"] for project in projects.every(sql)["items"]]
+        frame = {"who": self.who, "csrf": self.csrf, "needing": needing, "projects": names}
+        return rendering.render(self.request, template, status, **frame, **values)
+
+    def done(self, said: str, path: str, *, go: bool = False) -> Response:
+        return done(self.request, said, path, go=go)
+
+
+def done(request: Request, said: str, path: str, *, go: bool = False) -> Response:
+    """A plain form leads to `path`. The script goes there only with `go`, or else offers it."""
+    address = rendering.root(request) + path
+    if _is_scripted(request):
+        return Json({"said": said, "address": address, "go": go})
+    return RedirectResponse(address, 303, rendering.HEADERS)
+
+
+def set_cookie(request: Request, response: Response, name: str, secret: str | None) -> None:
+    response.set_cookie(
+        name,
+        secret or "",
+        max_age=users.SESSION_LIFE if secret else 0,
+        path=rendering.root(request) or "/",
+        secure=request.url.scheme == "https",
+        httponly=True,
+        samesite="lax",
+    )
+
+
+def session_cookie(request: Request) -> str:
+    name: str = request.app.state.cookie
+    return name
+
+
+def signin_page(request: Request, status: int, message: str | None = None) -> Response:
+    """There is no session yet to tie the form to, so it gets a cookie of its own."""
+    known = request.cookies.get(_guest_cookie(request))
+    secret = known or secrets.token_urlsafe(32)
+    response = rendering.render(request, "signin.html", status, csrf=_csrf(secret), message=message)
+    if not known:
+        set_cookie(request, response, _guest_cookie(request), secret)
+    return response
+
+
+async def guest_form(request: Request) -> Form:
+    return await _checked_form(request, request.cookies.get(_guest_cookie(request), ""))
+
+
+def _guest_cookie(request: Request) -> str:
+    return f"{session_cookie(request)}_guest"
+
+
+def _csrf(secret: str) -> str:
+    return hmac.new(secret.encode(), b"form", hashlib.sha256).hexdigest()
+
+
+async def _checked_form(request: Request, secret: str) -> Form:
+    try:
+        text = (await request.body()).decode()
+        pairs = parse_qsl(text, keep_blank_values=True, errors="strict", max_num_fields=MAX_FIELDS)
+    except ValueError:
+        raise InvalidInput(f"A form must be UTF-8, with at most {MAX_FIELDS} fields.") from None
+    form = {name: value.replace("\r\n", "\n") for name, value in pairs}
+    is_ours = hmac.compare_digest(form.pop("csrf", "").encode(), _csrf(secret).encode())
+    # A page on another port of this host can set our cookies, and so could choose the secret.
+    from_here = request.headers.get("sec-fetch-site", "same-origin") in ("same-origin", "none")
+    if not (secret and is_ours and from_here):
+        raise Forbidden("The form is out of date, or is from another site. Reload the page.")
+    return form
+
+
+def _is_scripted(request: Request) -> bool:
+    return request.headers.get("accept") == "application/json"
+
+
+class _Route(APIRoute):
+    needs_session = True
+
+    def get_route_handler(self) -> Callable[[Request], Any]:
+        handle: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            try:
+                if self.needs_session:
+                    await _admit(request)
+                return await handle(request)
+            except RequestValidationError:
+                return _refusal(request, NotFound("There is no page at this address."))
+            except GivewayError as error:
+                return await run_in_threadpool(_refusal, request, error)
+
+        return guarded
+
+
+class _OpenRoute(_Route):
+    needs_session = False
+
+
+async def _admit(request: Request) -> None:
+    service: Service = request.app.state.service
+    secret = request.cookies.get(session_cookie(request))
+    if not secret:
+        raise _Stranger("You are not signed in. Sign in from another tab to keep this form.")
+    who = await run_in_threadpool(service.read, users.identify, secret, users.Kind.SESSION)
+    visit = request.state.visit = Visit(request, service, who, _csrf(secret), {})
+    if request.method == "POST":
+        visit.form = await _checked_form(request, secret)
+    if any("\0" in value for value in request.query_params.values()):
+        raise InvalidInput("An address must have no NUL.")
+
+
+def _refusal(request: Request, error: GivewayError) -> Response:
+    status = problems.status_of(error)
+    if _is_scripted(request):
+        return problems.problem(status, str(error))
+    if isinstance(error, Unauthenticated):
+        return signin_page(request, status, None if isinstance(error, _Stranger) else str(error))
+    visit: Visit | None = getattr(request.state, "visit", None)
+    if visit is None or status >= 500:
+        return rendering.render(request, "error.html", status, message=str(error))
+    return visit.page("error.html", status, message=str(error))
+
+
+def page_router(*, needs_session: bool = True) -> APIRouter:
+    return APIRouter(route_class=_Route if needs_session else _OpenRoute)
+
+
+def _with_role(role: Role) -> Any:
+    async def visit_of(request: Request) -> Visit:
+        visit: Visit = request.state.visit
+        visit.who.require(role, "This")
+        return visit
+
+    return Depends(visit_of)
+
+
+Viewer = Annotated[Visit, _with_role(Role.VIEWER)]
+Operator = Annotated[Visit, _with_role(Role.OPERATOR)]
+Admin = Annotated[Visit, _with_role(Role.ADMIN)]

@@ -1,0 +1,119 @@
+"""Values as people read them. These are the templates' filters."""
+
+import json
+import re
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from markupsafe import Markup
+
+from giveway.operations.views.shapes import Excerpt
+from giveway.operations.views.timeline import seconds
+
+_WORDS = {"running_and_queued": "queued and running"}
+_MENTION = re.compile(
+    r"\b(?P<noun>[Rr]un|[Tt]ask) (?P<id>[0-9]{1,18})\b"
+    r"|`(?P<command>giveway [^`]+)`"
+    r"|(?P<day>[0-9]{4}-[0-9]{2}-[0-9]{2}) (?P<clock>[0-9:]{8}) UTC"
+)
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+def words(name: str) -> str:
+    return _WORDS.get(name) or name.replace("_", " ")
+
+
+def number(count: float, most: int | None = None) -> str:
+    """A count that was given up at `most` is only a lower bound."""
+    if most is not None and count >= most:
+        return f"{most - 1:,}+"
+    return f"{count:,}" if isinstance(count, int) else f"{count:,.10g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(length: float) -> str:
+    if length < 0.9995:
+        return f"{max(length, 0) * 1000:.0f} ms"
+    if length < 9.95:
+        return f"{length:.1f} s".replace(".0 ", " ")
+    whole = round(length)
+    for large, size, small, part in (("d", 86400, "h", 3600), ("h", 3600, "min", 60)):
+        if whole >= size:
+            return f"{whole // size} {large} {whole % size // part} {small}".split(" 0 ")[0]
+    return f"{whole // 60} min {whole % 60} s".split(" 0 ")[0] if whole >= 60 else f"{whole} s"
+
+
+def took(start: str, end: str | None = None) -> str:
+    """So far, if there is no end."""
+    return duration((seconds(end) if end else time.time()) - seconds(start))
+
+
+def when(moment: str, form: str = "near") -> Markup:
+    """In UTC. The script puts it in the reader's zone: "near" now, as a "clock", or in "full"."""
+    text = moment[11:19] if form == "clock" else f"{moment[:10]} {moment[11:19]} UTC"
+    return Markup('<time datetime="{}" data-form="{}">{}</time>').format(moment, form, text)
+
+
+def linked(sentence: str, root: str) -> Markup:
+    """A sentence of the scheduler's, with the runs, tasks, commands and times in it marked up."""
+    parts: list[str] = []
+    at = 0
+    for found in _MENTION.finditer(sentence):
+        if found["noun"]:
+            address = f"{root}/{found['noun'].lower()}s/{found['id']}"
+            marked = Markup('<a href="{}">{}</a>').format(address, found[0])
+        elif found["command"]:
+            marked = Markup("<code>{}</code>").format(found["command"])
+        else:
+            marked = when(f"{found['day']}T{found['clock']}Z", "full")
+        parts += [sentence[at : found.start()], marked]
+        at = found.end()
+    return Markup().join([*parts, sentence[at:]])
+
+
+def compact(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def pretty(stored: Excerpt) -> str:
+    if not stored.whole:
+        return f"{stored.value}…"
+    if len(line := compact(stored.value)) <= 60:
+        return line
+    return json.dumps(stored.value, ensure_ascii=False, indent=2)
+
+
+def arguments(params: Excerpt) -> str:
+    values: Mapping[str, object] = params.value if params.whole else {}
+    line = " ".join(f"{name}={compact(value)}" for name, value in values.items())
+    return clip(line if params.whole else params.value, 100)
+
+
+def clip(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 1]}…"
+
+
+def headline(text: str) -> str:
+    return clip(text.partition("\n")[0], 160)
+
+
+def plain(text: str) -> str:
+    """Without the colour codes that programs print for a terminal."""
+    return _TERMINAL_CODE.sub("", text)
+
+
+def step_name(name: str) -> str:
+    return name.removesuffix("#1")
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    function.__name__: function
+    for function in (
+        *(words, number, counted, duration, took, when, linked),
+        *(compact, pretty, arguments, clip, headline, plain, step_name),
+    )
+}
