@@ -24,6 +24,7 @@ def main(listener_fd: int, flows: str | None, root_path: str) -> None:
     from giveway.http import app
     from giveway.http.server import Server
     from giveway.http.service import Service
+    from giveway.web import site
 
     listener = socket.socket(fileno=listener_fd)
     listener.set_inheritable(False)
@@ -33,6 +34,7 @@ def main(listener_fd: int, flows: str | None, root_path: str) -> None:
     code, catalog = loaded.offering()
     loaded.client.declare(catalog)  # the first request may come before the worker has done so
     application = app.build(Service(loaded.client, code), root_path)
+    site.attach(application)
     threading.Thread(target=_report_edits, args=(sources, keeper), daemon=True).start()
     Server(application, lambda: keeper.report(lifeline.WORKING, "")).run([listener])
 

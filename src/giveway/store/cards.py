@@ -16,11 +16,12 @@ class Card(NamedTuple):
     done_at: float | None
     run_id: int | None
     run_status: str | None
+    default_flow: str | None
 
 
 _WITH_RUN = "FROM giveway_tasks t LEFT JOIN giveway_runs r ON r.id = t.run_id"
-_CARDS = f"""SELECT t.id, t.project, t.title, t.flow, t.parent_id, t.done_at, t.run_id, r.status
-    {_WITH_RUN}"""
+_CARDS = f"""SELECT t.id, t.project, t.title, t.flow, t.parent_id, t.done_at, t.run_id, r.status,
+    (SELECT default_flow FROM giveway_projects p WHERE p.name = t.project) {_WITH_RUN}"""
 
 
 def by_ids(sql: Sql, ids: Iterable[int]) -> dict[int, Card]:
@@ -71,7 +72,8 @@ def count_steps(sql: Sql, plan_id: int, most: int) -> tuple[int, int]:
 
 def count_open_needs(sql: Sql, task_id: int, most: int) -> int:
     statement = """SELECT count(*) FROM (
-        SELECT DISTINCT e.needs_id FROM giveway_relations e JOIN giveway_tasks n ON n.id = e.needs_id
+        SELECT DISTINCT e.needs_id
+        FROM giveway_relations e JOIN giveway_tasks n ON n.id = e.needs_id
         WHERE e.task_id = ? AND n.done_at IS NULL LIMIT ?) AS needs"""
     return int(scalar(sql, statement, (task_id, most)))
 

@@ -30,6 +30,17 @@ def outcomes(sql: Sql, run_id: int, before: int, limit: int, width: int) -> list
     return [Outcome(*row[:4], Result(row[4]), *row[5:]) for row in rows]  # type: ignore[call-arg]
 
 
+def waits_for_work(sql: Sql, run_id: int, limit: int) -> list[Row]:
+    """When it waited on runs or tasks, as far as its latest outcomes tell."""
+    return sql.rows(
+        """SELECT started_at, ended_at FROM (
+            SELECT kind, started_at, ended_at FROM giveway_outcomes
+            WHERE run_id = ? ORDER BY seq DESC LIMIT ?
+        ) AS latest WHERE kind IN ('runs', 'blockers', 'steps')""",
+        (run_id, limit),
+    )
+
+
 def logs(sql: Sql, run_id: int, place: tuple[int, int], limit: int, width: int) -> list[Row]:
     return sql.rows(
         f"""SELECT epoch, number, at, step, source,
@@ -43,9 +54,9 @@ def logs(sql: Sql, run_id: int, place: tuple[int, int], limit: int, width: int) 
 def finished_between(
     sql: Sql, project: str, queue: str, start: float, end: float, limit: int
 ) -> list[Row]:
-    """The id, lender, beginning and end of the runs that ended in the queue between two times."""
+    """The runs that ended in the queue between two times, and whom they could have served."""
     return sql.rows(
-        f"""SELECT id, lent_by, began_at, ended_at FROM giveway_runs
+        f"""SELECT id, lent_by, parent_id, task_id, began_at, ended_at FROM giveway_runs
         WHERE project = ? AND queue = ? AND {FINISHED} AND ended_at BETWEEN ? AND ?
         ORDER BY ended_at DESC LIMIT ?""",
         (project, queue, start, end, limit),
@@ -55,7 +66,7 @@ def finished_between(
 def going_since(sql: Sql, project: str, queue: str, start: float, limit: int) -> list[Row]:
     """As `finished_between`, for going runs."""
     return sql.rows(
-        f"""SELECT id, lent_by, began_at, ended_at FROM giveway_runs
+        f"""SELECT id, lent_by, parent_id, task_id, began_at, ended_at FROM giveway_runs
         WHERE project = ? AND queue = ? AND {LIVE} AND began_at >= ?
         ORDER BY began_at DESC LIMIT ?""",
         (project, queue, start, limit),

@@ -103,14 +103,18 @@ def _field(name: str, given: Schema, top: Schema, required: bool) -> Field:
     if len(options) == 1 and not required:
         schema = _resolved(options[0], top)
     kind = schema.get("type")
-    field = Field(name, "json", required, _typed(given.get("default")), given.get("description", ""))
+    field = Field(
+        name, "json", required, _typed(given.get("default")), given.get("description", "")
+    )
     values = [schema["const"]] if "const" in schema else schema.get("enum")
     if kind == "boolean" and values is None:
         choices = (("true", "Yes", True), ("false", "No", False))
         return field._replace(control="choice", choices=choices)
     if values is not None:
         texts = [_typed(value) or "null" for value in values]
-        return field._replace(control="choice", choices=tuple(zip(texts, texts, values, strict=True)))
+        return field._replace(
+            control="choice", choices=tuple(zip(texts, texts, values, strict=True))
+        )
     if kind in ("integer", "number"):
         return field._replace(control=kind, least=schema.get("minimum"), most=schema.get("maximum"))
     if kind == "string":

@@ -31,14 +31,14 @@ def root(request: Request) -> str:
     return prefix
 
 
-def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+def render(request: Request, template: str, code: int = 200, /, **values: Any) -> HTMLResponse:
     def amended(**changes: object) -> str:
         return query(**{**request.query_params, **changes})
 
     frame = {"who": None, "root": root(request), "amended": amended}
     values.setdefault("is_later_page", bool(request.query_params.get("cursor")))
-    text = _templates.get_template(template).render(frame | values, problem=HTTPStatus(status))
-    return HTMLResponse(text.encode(errors="backslashreplace"), status, HEADERS)
+    text = _templates.get_template(template).render(frame | values, problem=HTTPStatus(code))
+    return HTMLResponse(text.encode(errors="backslashreplace"), code, HEADERS)
 
 
 def query(**parts: object) -> str:

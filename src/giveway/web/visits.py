@@ -45,12 +45,12 @@ class Visit:
         """A part of the query. An empty one counts as absent, since forms send those."""
         return self.request.query_params.get(name) or None
 
-    def page(self, template: str, status: int = 200, **values: Any) -> Response:
+    def page(self, template: str, code: int = 200, /, **values: Any) -> Response:
         with self.service.client.reading() as sql:
             needing = runs.count_needing_a_person(sql)
             names = [project["name"] for project in projects.every(sql)["items"]]
         frame = {"who": self.who, "csrf": self.csrf, "needing": needing, "projects": names}
-        return rendering.render(self.request, template, status, **frame, **values)
+        return rendering.render(self.request, template, code, **frame, **values)
 
     def done(self, said: str, path: str, *, go: bool = False) -> Response:
         return done(self.request, said, path, go=go)

@@ -61,7 +61,13 @@ def last_logs(sql: Sql, run_id: int, cursor: str | None, limit: int, width: int)
 
 
 def _event(seq: int, at: float, run_id: int | None, kind: str, data: str) -> View:
-    return {"seq": seq, "at": moment(at), "run_id": run_id, "kind": kind, "data": stored_value(data)}
+    return {
+        "seq": seq,
+        "at": moment(at),
+        "run_id": run_id,
+        "kind": kind,
+        "data": stored_value(data),
+    }
 
 
 def _line(epoch: int, number: int, at: float, step: str | None, source: str, text: str) -> View:

@@ -43,6 +43,10 @@ class Listing:
     def names(self) -> set[Name]:
         return self._own_slots.keys() | self._counts.keys()
 
+    def is_busy(self, name: Name, since: float) -> bool:
+        """It has a live run, or one that ended since then."""
+        return name in self._counts or listings.count_ended_in(self._sql, *name, since, 1) > 0
+
     def head(self, name: Name) -> View:
         own = self._own_slots.get(name)
         going, queued = self._counts.get(name, (0, 0))

@@ -5,7 +5,17 @@ from itertools import groupby
 
 from giveway.common.errors import NotFound
 from giveway.common.status import Relation, Status, WaitKind
-from giveway.operations.views.shapes import MAX_ID, MAX_PAGE, PAGE, View, excerpt, moment, page, place, stored_value
+from giveway.operations.views.shapes import (
+    MAX_ID,
+    MAX_PAGE,
+    PAGE,
+    View,
+    excerpt,
+    moment,
+    page,
+    place,
+    stored_value,
+)
 from giveway.store import listings, runs, searching, tasks, waits
 from giveway.store.database import Sql
 from giveway.store.listings import RunRow

@@ -1,12 +1,14 @@
 """How runs spent their time: queued, executing, paused, or paused with their slot lent."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from giveway.common.status import WaitKind
 from giveway.operations.views.shapes import View
-from giveway.store import tails
+from giveway.store import tails, tasks, waits
 from giveway.store.database import Sql
 
 PHASES = ("queued", "executing", "paused", "lent")
@@ -29,43 +31,41 @@ class Span(NamedTuple):
     end: float
 
 
-class Lending:
-    """When the slots of some runs were in use by runs that began on them."""
+Interval = tuple[float, float]
 
-    def __init__(self, now: float) -> None:
-        self.spans: dict[int, list[tuple[float, float]]] = {}
-        self.borrowers: dict[int, list[int]] = {}  # the newest first
-        self.complete = True  # every borrower was found
-        self._now = now
-        self._searched: set[tuple[str, str]] = set()
 
-    def search(self, sql: Sql, run: View, start: float, end: float, most: int) -> None:
-        """Among the runs of this one's queue, once for each queue."""
+class _Neighbours:
+    """When the runs of one queue were going, by their lender, their parent and their task."""
+
+    def __init__(self, sql: Sql, run: View, during: Interval, now: float, most: int) -> None:
+        self.by_lender: dict[int | None, list[Interval]] = defaultdict(list)
+        self.by_parent: dict[int | None, list[Interval]] = defaultdict(list)
+        self.by_task: dict[int | None, list[Interval]] = defaultdict(list)
         queue = run["project"], run["queue"]
-        if queue in self._searched:
-            return
-        self._searched.add(queue)
-        finished = tails.finished_between(sql, *queue, start, end, most)
-        self.complete &= len(finished) < most
-        for run_id, lender, began, ended in tails.going_since(sql, *queue, start, most) + finished:
-            if lender is not None:
-                self.spans.setdefault(lender, []).append((began, ended or self._now))
-                self.borrowers.setdefault(lender, []).append(run_id)
+        finished = tails.finished_between(sql, *queue, *during, most)
+        self.complete = len(finished) < most
+        self.rows = tails.going_since(sql, *queue, during[0], most) + finished  # the newest first
+        for _, lender, parent, task, began, ended in self.rows:
+            going = began, ended or now
+            self.by_lender[lender].append(going)
+            self.by_parent[parent].append(going)
+            self.by_task[task].append(going)
 
 
 class Timeline:
     def __init__(self, sql: Sql, run: View, now: float) -> None:
         self._sql, self._now = sql, now
-        self._lending = Lending(now)
+        self._queues: dict[tuple[str, str], _Neighbours] = {}
         self._all_events = True
-        self._start = seconds(run["created_at"])
-        self._end = seconds(run["ended_at"]) if run["ended_at"] else now
+        ended = seconds(run["ended_at"]) if run["ended_at"] else now
+        self._during = seconds(run["created_at"]), ended
         self.own = self._spans(run, _OWN_EVENTS, _NEIGHBOURS)
-        self.borrowers = self._lending.borrowers.get(run["id"], [])
+        rows = (row for queue in self._queues.values() for row in queue.rows)
+        self.borrowers: list[int] = [row[0] for row in rows if row[1] == run["id"]]
 
     @property
     def complete(self) -> bool:
-        return self._all_events and self._lending.complete
+        return self._all_events and all(queue.complete for queue in self._queues.values())
 
     def of_others(self, others: Sequence[View]) -> list[list[Span]]:
         queues = len({run["queue"] for run in others})
@@ -79,8 +79,25 @@ class Timeline:
         spans = list(_phases(reversed(turns), self._now))
         if not any(span.phase == "paused" for span in spans):
             return spans
-        self._lending.search(self._sql, run, self._start, self._end, neighbours)
-        return list(_with_loans(spans, sorted(self._lending.spans.get(run["id"], ()))))
+        name = run["project"], run["queue"]
+        if name not in self._queues:
+            self._queues[name] = _Neighbours(self._sql, run, self._during, self._now, neighbours)
+        return list(_with_loans(spans, self._loans(run, self._queues[name], events)))
+
+    def _loans(self, run: View, queue: _Neighbours, most: int) -> list[Interval]:
+        """Only a run that begins on a lent slot leaves a record of it.
+
+        A child or blocker that was going already moves onto the slot once the run waits for it.
+        """
+        sql, needed = self._sql, list(queue.by_parent[run["id"]])
+        for _, task_id, _ in tasks.edges_from(sql, [run["task_id"]] if run["task_id"] else []):
+            needed += queue.by_task.get(task_id, ())
+        waiting = tails.waits_for_work(sql, run["id"], most)
+        for _, _, kind, terms in waits.of_runs(sql, [run["id"]]):
+            if kind in (WaitKind.RUNS, WaitKind.BLOCKERS, WaitKind.STEPS) and not terms.release:
+                waiting.append((terms.opened_at, self._now))
+        moved = _overlaps(_merged(needed), _merged(waiting))
+        return _merged([*queue.by_lender[run["id"]], *moved])
 
 
 def seconds(moment: str) -> float:
@@ -105,15 +122,27 @@ def _phases(turns: Iterable[tuple[float, str]], now: float) -> Iterator[Span]:
         yield Span(phase, since, max(now, since))
 
 
-def _with_loans(spans: Iterable[Span], loans: list[tuple[float, float]]) -> Iterator[Span]:
-    """Both are in the order of time, so one walk along each does it."""
-    merged: list[list[float]] = []
-    for start, end in loans:
-        if merged and start <= merged[-1][1]:
-            merged[-1][1] = max(merged[-1][1], end)
-        else:
-            merged.append([start, end])
-    merged.append([math.inf, math.inf])
+def _merged(intervals: Iterable[Interval]) -> list[Interval]:
+    merged: list[Interval] = []
+    for start, end in sorted(intervals):
+        if not merged or start > merged[-1][1]:
+            merged.append((start, end))
+        elif end > merged[-1][1]:
+            merged[-1] = merged[-1][0], end
+    return merged
+
+
+def _overlaps(these: list[Interval], those: list[Interval]) -> Iterator[Interval]:
+    """Here and below, both lists are in the order of time, so one walk along each does it."""
+    while these and those:
+        start, end = max(these[-1][0], those[-1][0]), min(these[-1][1], those[-1][1])
+        if start < end:
+            yield start, end
+        (these if these[-1][0] == start else those).pop()
+
+
+def _with_loans(spans: Iterable[Span], loans: list[Interval]) -> Iterator[Span]:
+    merged = [*loans, (math.inf, math.inf)]
     index = 0
     for span in spans:
         at = span.start

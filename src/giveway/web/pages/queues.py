@@ -1,5 +1,7 @@
 """The home page: what needs a person, and then each queue slot by slot."""
 
+import time
+
 from fastapi import Response
 
 from giveway.common.commands import Loans
@@ -13,6 +15,7 @@ from giveway.web.visits import Admin, Viewer, Visit, page_router
 router = page_router()
 
 _QUEUES, _RUNS_OF_EACH, _NEEDING = 12, 5, 5
+_STILL_BUSY = 600  # seconds
 
 
 @router.get("/")
@@ -73,12 +76,10 @@ def culprit(visit: Visit, why: View) -> View | None:
 
 
 def _in_order(listing: queues.Listing, project: str | None) -> list[queues.Name]:
-    """By name, so that nothing jumps about; but busy ones first once they do not all fit."""
+    """Busy ones first. One stays busy for a while, so that it does not jump at every run."""
     names = sorted(name for name in listing.names() if project in (None, name[0]))
-    if len(names) > _QUEUES:
-        heads = {name: listing.head(name) for name in names}
-        names.sort(key=lambda name: not heads[name]["going_count"] + heads[name]["queued_count"])
-    return names
+    since = time.time() - _STILL_BUSY
+    return sorted(names, key=lambda name: not listing.is_busy(name, since))
 
 
 def _needing(sql: Sql, project: str | None) -> list[View]:

@@ -69,7 +69,9 @@ def show_run(visit: Viewer, run_id: int) -> Response:
         why=None if run["ended_at"] else explanation(visit, run_id),
         lender=next((lender for borrower, lender in loans if borrower == run_id), None),
         borrower=next((borrower for borrower, lender in loans if lender == run_id), None),
-        earlier_parts={part for part in ("steps", "events", "logs", "children") if visit.asked(part)},
+        earlier_parts={
+            part for part in ("steps", "events", "logs", "children") if visit.asked(part)
+        },
         **parts,
     )
 

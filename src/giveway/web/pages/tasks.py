@@ -5,7 +5,7 @@ from fastapi import Response
 from giveway.common import checks
 from giveway.common.errors import InvalidInput, unknown
 from giveway.common.status import Relation
-from giveway.operations.views import board, flows, projects, runs, tasks
+from giveway.operations.views import board, flows, runs, tasks
 from giveway.operations.views.shapes import MAX_PAGE, PAGE, View, excerpt, moment
 from giveway.web import forms
 from giveway.web.pages.runs import explanation
@@ -48,7 +48,6 @@ def show_task(visit: Viewer, task_id: int) -> Response:
         row = tasks.row_of(sql, task_id)
         task, *plan = board.cards(sql, [task_id, row.parent_id or 0])
         parts: View = {
-            "default_flow": projects.find(sql, row.project).default_flow,
             "flow_names": flows.known_names(sql, row.project)[0][:MAX_PAGE],
             "steps": board.steps(sql, task_id, visit.asked("steps"), PAGE),
             "needed": board.related(sql, task_id, needed=True, limit=PAGE),

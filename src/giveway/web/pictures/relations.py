@@ -53,7 +53,9 @@ def draw(sql: Sql, task: View) -> Picture:
                     if far not in cards:
                         more = True
                         continue
-                    edges[(far, near, card["kind"]) if side < 0 else (near, far, card["kind"])] = None
+                    edges[(far, near, card["kind"]) if side < 0 else (near, far, card["kind"])] = (
+                        None
+                    )
     _spread(columns, list(edges))
     boxes = _boxes(cards, columns)
     arrows = [
