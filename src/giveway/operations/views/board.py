@@ -33,7 +33,7 @@ def columns(
         after = start[0] if start else 0
         window = stored.open_after(sql, project, after, _WINDOW)
         exact = len(window) < _WINDOW
-        statuses = dict(window)
+        statuses: dict[int, str | None] = dict(window)
         if not exact and only is None:
             statuses |= dict(stored.going(sql, project, _WINDOW))
         for name in [only] if only else OPEN_COLUMNS:

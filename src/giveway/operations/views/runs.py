@@ -115,7 +115,7 @@ def search(
     limit: int = PAGE,
 ) -> View:
     """As `newest`, with a `glance` at each."""
-    before = (place(cursor) or [None])[0]
+    before = (place(cursor) or [MAX_ID])[0]
     found = searching.newest_ids(sql, filters, statuses, before, limit + 1)
     shown, following = page(found, limit, lambda run_id: run_id)
     return {"items": glance(sql, shown), "next": following}

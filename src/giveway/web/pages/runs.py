@@ -54,7 +54,7 @@ def show_run(visit: Viewer, run_id: int) -> Response:
     service = visit.service
     with service.client.reading() as sql:
         run = runs.close_look(sql, run_id, _VALUE)
-        parts = _family(visit, sql, run) | {
+        parts: View = _family(visit, sql, run) | {
             "flow": flows.find(sql, run["project"], run["flow"]),
             "steps": history.last_steps(sql, run_id, visit.asked("steps"), _STEPS, _STEP_VALUE),
             "events": history.last_events(sql, run_id, visit.asked("events"), _EVENTS),
