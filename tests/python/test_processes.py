@@ -126,27 +126,23 @@ def test_sigterm_gives_a_step_its_grace_and_begins_no_other(site, start, in_time
     run = start("three_steps", "a")
     worker = site.spawn("worker", "--grace", LIMIT if in_time else 0)
     process_in(site, "a2")
-    probe = start("one_step", "probe")
-    probe.result()
-    site.app.flows["one_step"].pause()
+    behind = start("three_steps", "b")
     worker.terminate()
+    until(lambda: behind.why().cause == "no_worker", "the drain to begin")
     if in_time:
-        site.app.set_slots("one_step", 0)
-        site.app.flows["one_step"].resume()
-        waiting = start("one_step", "waiting")
-        until(lambda: waiting.why().cause == "no_worker", "the drain to begin")
         site.write("gate", "")
     assert worker.wait(LIMIT) == 0
     assert [step["name"] for step in run.steps()] == ["work#1", "work#2"][: 1 + in_time]
-    assert "a3" not in begun(site)
+    assert begun(site) == ["a1", "a2"]
     assert (run.status, run.why().cause) == ("blocked", "no_worker")
 
 
 def test_a_run_that_keeps_killing_workers_is_failed_and_others_go_on(site, start):
     bystander, guilty = start("three_steps", "a"), start("poison")
     site.spawn("worker")
+    until(lambda: sum(event.kind == "worker_lost" for event in bystander.events()) >= 2)
+    site.write("gate", "")
     with pytest.raises(giveway.RunFailed, match="Its worker died 5 times"):
-        site.write("gate", "")
         guilty.result()
     assert bystander.result() == "a1a2a3"
     assert begun(site).count("poison") == 1

@@ -179,6 +179,25 @@ def test_an_async_step_is_cancelled(app, ignored):
     assert seen == ["began"] + ["cancelled"] * (ignored + 1)
 
 
+def test_stopping_an_async_flow_with_steps_in_flight_reports_no_fault(app, caplog):
+    began = []
+
+    @app.step
+    def busy():
+        began.append(True)
+        spin()
+
+    @app.flow
+    async def flow():
+        await asyncio.gather(busy.acall(), busy.acall(), giveway.asleep(3600))
+
+    run = flow.start()
+    until(lambda: len(began) == 2)
+    run.stop()
+    reaches(run, "stopped")
+    assert caplog.records == []
+
+
 def test_an_async_flow_keeps_its_slot_while_one_of_its_threads_is_stuck(app, stuck):
     interrupted = threading.Event()
 

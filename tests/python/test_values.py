@@ -171,6 +171,7 @@ def nested(depth):
         (Any, lambda: nested(sys.getrecursionlimit() * 2), "cannot be stored"),
         (Any, lambda: "\ud800", "cannot be stored"),
         (int, lambda: "many", "valid integer"),
+        (list[int], lambda: ["many"] * 20_000, "20000 values do not fit"),
         (Line, lambda: Line("a", "cheap", b""), "price"),
         (socket.socket, lambda: None, "cannot be stored as JSON"),
         (Unfinished, lambda: Unfinished(1), "'Undefined' is not defined"),

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import sys
 
 import pytest
@@ -84,17 +85,21 @@ def test_a_step_in_flight_shows_its_name_output_and_progress(app, latch):
     assert (run.info()["step"], run.info()["progress"]) == (None, {"done": 10, "total": 10})
 
 
-def test_a_failure_shows_the_users_frames_and_none_of_ours(app):
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_failure_shows_the_users_frames_and_no_others(app, is_async):
     @app.step
     def divide():
         return 1 / 0
 
+    async def awaiting():
+        await divide.acall()
+
     with pytest.raises(giveway.RunFailed) as caught:
-        app.flow(name="flow")(lambda: divide())()
+        app.flow(name="flow")(awaiting if is_async else lambda: divide())()
     error = app.run(caught.value.run_id).info()["error"]
     assert error.startswith("ZeroDivisionError: division by zero\n\n")
     assert "return 1 / 0" in error
-    assert "calls.py" not in error
+    assert set(re.findall(r'File "(.*)"', error)) == {__file__}
 
 
 def test_why_names_a_missing_worker(echo):

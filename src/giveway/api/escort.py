@@ -34,9 +34,10 @@ def see_through(
         while not (cancelled and cancelled.is_set()):
             if worker is None and not client.is_served(run.id):
                 worker = run.app.start_worker(escorts=run.id, echo=echo)
-            if client.watch([run.id], timeout=every, cancelled=cancelled) is not None:
+            verdicts = client.watch([run.id], timeout=every, cancelled=cancelled)
+            meanwhile()  # at the end too, since the worker may take a while to drain
+            if verdicts is not None:
                 return
-            meanwhile()
     except KeyboardInterrupt:
         if worker is not None:
             run.stop()

@@ -36,7 +36,7 @@ class Parameters:
         self.flow = flow
         self.declared = signature.parameters
         self._signature = signature
-        self._hint = hint
+        self.hint = hint
         self._positional = [p.name for p in self.declared.values() if p.kind is _KEYWORDS[0]]
         for parameter in self.declared.values():
             if parameter.kind not in _KEYWORDS:
@@ -51,7 +51,7 @@ class Parameters:
         from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
         fields = {
-            name: self._hint(name) if parameter.default is parameter.empty else self._optional(name)
+            name: self.hint(name) if parameter.default is parameter.empty else self._optional(name)
             for name, parameter in self.declared.items()
         }
         hint = TypedDict("Parameters", fields)  # type: ignore[misc]
@@ -85,7 +85,7 @@ class Parameters:
         return values
 
     def _optional(self, name: str) -> Any:
-        hint = self._hint(name)
+        hint = self.hint(name)
         if self.declared[name].default is None and hint is not Any:
             hint = typing.Optional[hint]  # noqa: UP045 - a hint need not support `|`
         return NotRequired[hint]
@@ -97,7 +97,7 @@ class Parameters:
                 raise InvalidInput(f"{error}{'' if self.declared else ' It takes none.'}")
 
     def _read(self, name: str, text: str) -> Any:
-        hint = self._hint(name)
+        hint = self.hint(name)
         if hint is Any and isinstance(self.declared[name].default, str):
             return text
         if hint is not Any:

@@ -47,7 +47,7 @@ def _params(flow: Flow[..., Any], body: bytes) -> str:
     name = next(iter(parameters.declared), None)
     if name is None:
         return "{}"
-    hint = parameters._hint(name)
+    hint = parameters.hint(name)
     try:
         if hint in (bytes, str):
             return parameters.from_call((body if hint is bytes else body.decode(),), {})

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MAX_VALUE = 64 * 2**20  # bytes of JSON in one set of parameters, or one result
 _NAMED_PROBLEMS = 10
+_LISTED_PROBLEMS = 10_000  # pydantic lists all or none, at about a kilobyte each
 _STARS = "*" * 10
 
 
@@ -123,6 +124,8 @@ class Codec:
 
         if not isinstance(error, ValidationError):
             return InvalidInput(f"{self.what}: {error}")
+        if (count := error.error_count()) > _LISTED_PROBLEMS:
+            return InvalidInput(f"{self.what}: {count} values do not fit their types.")
         problems = []
         for problem in error.errors(include_url=False)[:_NAMED_PROBLEMS]:
             where = ".".join(str(part) for part in problem["loc"][1:])

@@ -18,7 +18,7 @@ from giveway.common import reports
 from giveway.common.outcomes import Outcome
 from giveway.workers import calls
 from giveway.workers.execution import Execution, Leaving
-from giveway.workers.scope import CURRENT, Interrupt, Scope
+from giveway.workers.scope import CURRENT, Interrupt, Scope, Unwind
 
 Events = list[tuple[selectors.SelectorKey, int]]
 
@@ -31,6 +31,7 @@ class Branches(selectors.DefaultSelector):
         self.execution = execution
         self.has_timers = False
         self._loop = asyncio.SelectorEventLoop(self)
+        self._loop.set_exception_handler(_report_unless_leaving)
         self._main: asyncio.Task[Any] | None = None
         self._expected: dict[str, asyncio.Future[None]] = {}
         self._deliverable: list[tuple[int, str]] = []
@@ -41,18 +42,24 @@ class Branches(selectors.DefaultSelector):
         execution.journal.on_news = self._take_note
 
     def run(self, body: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
-        async def main() -> Any:
+        async def main() -> calls.Came:
             self._main = asyncio.current_task()
-            return await body()
+            try:
+                return await body(), None
+            except Exception as error:
+                return None, error  # raised through the loop, it would show the loop's frames
 
         try:
             with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-                return runner.run(main())
+                value, error = runner.run(main())
         finally:
             # An interrupt may have cut the loop short. A step's thread still holds the slot.
             self.execution.scope.shield()
             for returned in list(self._threads):
                 returned.wait()
+        if error is not None:
+            raise error
+        return value
 
     def ring(self) -> None:
         with suppress(RuntimeError):  # the loop has closed
@@ -152,6 +159,12 @@ class Branches(selectors.DefaultSelector):
         if self.execution.leaving is not None and self._main is not None and not self._cancelled:
             self._cancelled = True
             self._main.cancel()
+
+
+def _report_unless_leaving(loop: asyncio.AbstractEventLoop, about: dict[str, Any]) -> None:
+    """Every branch of a run that leaves ends in one of these, and nobody awaits it."""
+    if not isinstance(about.get("exception"), Unwind | Interrupt):
+        loop.default_exception_handler(about)
 
 
 async def run_async_step(

@@ -108,10 +108,10 @@ async def step(port: Port, code: StepCode, args: tuple[Any, ...], kwargs: dict[s
         if (failed := journal.failed_attempts.get(name)) is not None:
             attempt = failed.attempt + 1
             await _back_off(port, failed)
-        if code.limit is not None:
-            await _await_turn(port, code.limit)
         if journal.replays:
             await port.finish_replay()
+        if code.limit is not None:
+            await _await_turn(port, code.limit)
         if execution.worker.draining:
             await port.stand_down()
         journal.replays = 0

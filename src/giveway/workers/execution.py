@@ -55,6 +55,7 @@ class Execution:
         self._unsent: dict[str, reports.WaitSpec] = {}
         self._closed: list[str] = []
         self._has_paused = False
+        self._sending = threading.Lock()
         self._bell: SimpleQueue[None] = SimpleQueue()
 
     def main(self) -> None:
@@ -156,10 +157,12 @@ class Execution:
 
     def send_notes(self, *, final: bool) -> None:
         if self.notebook is not None:
-            step = next((scope.step for scope in list(self.steps)), None)
-            lines, activity = self.notebook.take(step, final=final)
-            if lines or activity:
-                self.worker.link.tell(reports.Notes(self.run_id, self.epoch, lines, activity))
+            # Or lines that the clock's thread has taken could arrive after the run's end.
+            with self._sending:
+                step = next((scope.step for scope in list(self.steps)), None)
+                lines, activity = self.notebook.take(step, final=final)
+                if lines or activity:
+                    self.worker.link.tell(reports.Notes(self.run_id, self.epoch, lines, activity))
 
     def _run(self) -> reports.Finish:
         body = self.code.bind(self.order.params or self._recall())
