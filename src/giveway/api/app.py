@@ -7,15 +7,16 @@ import sys
 import weakref
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
-from giveway.api import subscribers
+from giveway.api import notifying, subscribers
 from giveway.api.flow import Flow, FlowOptions
 from giveway.api.run import ANY_RESULT, Run
 from giveway.api.step import Step, StepOptions
 from giveway.api.tasks import Board
-from giveway.common import checks, cron, durations, events
+from giveway.common import checks, cron, durations, events, extras
 from giveway.common.catalog import Catalog, QueueSpec, ScheduleSpec
 from giveway.common.checks import Seconds
 from giveway.common.commands import SaveProject, SetSlots
@@ -30,6 +31,9 @@ from giveway.store.listings import RunRow
 from giveway.workers.code import Limit
 
 if TYPE_CHECKING:
+    from opentelemetry.sdk.trace import TracerProvider
+
+    from giveway.api.tracing import Spans
     from giveway.workers.worker import Worker
 
 P = ParamSpec("P")
@@ -59,16 +63,19 @@ class App:
         self.tasks = Board(self)
         self.schedules: dict[ScheduleSpec, None] = {}
         self.subscribers: dict[str, subscribers.Subscriber] = {}
+        self.flow_files: set[Path] = set()  # that `load` has taken in
+        self.notifiers: list[notifying.Notifier] = []
+        self.spans: Callable[[], Spans] | None = None
         self._limits: dict[str, float] = {}
         self._queues: dict[str, int] = {}
-        self._workers: list[Worker] = []
+        self._followers: list[Callable[[], None]] = []
         self.names_its_database = db is not None
         source = sys._getframe(1).f_globals.get("__file__")
         self.use(Client(locating.database(db, Path(source).parent if source else Path())))
         _apps.add(self)
 
     def __repr__(self) -> str:
-        return f"<App {self.project} in {self.db}>"
+        return f"<App {self.project}>"  # not the database, whose URL may hold a password
 
     @property
     def db(self) -> str:
@@ -147,6 +154,15 @@ class App:
         self._changed()
         return flow
 
+    def load(self, path: str | os.PathLike[str]) -> list[Flow[..., Any]]:
+        """Take in a YAML flow, or a folder of them, once the steps and flows they name exist.
+
+        The command line does this by itself for flows/. Loading a file again replaces its flow.
+        """
+        from giveway.api.yaml_flows import adopting
+
+        return adopting.adopt(self, Path(path))
+
     def schedule(
         self,
         flow: Flow[..., Any],
@@ -190,11 +206,44 @@ class App:
             subscriber = subscribers.Subscriber(full_name, kinds, function, *tries)
             self.subscribers[full_name] = subscriber
             self._changed()
-            for worker in self._workers:
-                subscribers.attend_one(worker, self, subscriber)
             return function
 
         return register
+
+    def notify(
+        self,
+        url: str,
+        on: Iterable[str] = notifying.USUAL,
+        *,
+        base_url: str | None = None,
+        stalled_after: Seconds = "10m",
+        name: str | None = None,
+    ) -> None:
+        """Send a message to an Apprise URL on: failed, needs_you, stalled, stopped or done.
+
+        It links to the run under `base_url`, else $GIVEWAY_URL. Needs the extra `notify`.
+        """
+        name = name or f"notify {len(self.notifiers) + 1}"
+        notifier = notifying.Notifier(self, url, on, name, base_url, stalled_after)
+        self.on("run_ended", "needs_you", name=name)(notifier.hear)
+        self.notifiers.append(notifier)
+        self._changed()
+
+    def trace(self, provider: TracerProvider | None = None) -> None:
+        """Make OpenTelemetry spans for runs and steps. Needs the extra `otel`.
+
+        They go to `provider`; else to the global one; else over OTLP, as $OTEL_* variables say.
+        """
+        extras.require("opentelemetry.sdk", "otel", "app.trace")
+
+        @cache
+        def spans() -> Spans:
+            from giveway.api.tracing import Spans
+
+            return Spans(self, provider)
+
+        self.spans = spans
+        self.on("run_ended", name="trace")(lambda notice: spans().run_ended(notice))
 
     def run(self, run_id: int) -> Run[Any]:
         with self.client.reading() as sql:
@@ -227,22 +276,38 @@ class App:
         worker = self.start_worker(
             queues=served, stop_grace=checks.seconds("stop_grace", stop_grace)
         )
-        self._workers.append(worker)
+
+        def keep_up() -> None:
+            worker.offer(*offering([self]))
+            subscribers.attend(worker, [self])
+
         try:
-            yield
+            with self.followed_by(keep_up):
+                yield
         except KeyboardInterrupt:
             seconds = 0
             raise
         finally:
-            self._workers.remove(worker)
             worker.close(seconds)
+
+    @contextmanager
+    def followed_by(self, follower: Callable[[], None]) -> Iterator[None]:
+        """Call it whenever the app gains a flow, a queue, a schedule or a subscriber."""
+        self._followers.append(follower)
+        try:
+            yield
+        finally:
+            self._followers.remove(follower)
+
+    def kin(self) -> list[App]:
+        """This process's other apps on the same database."""
+        return [app for app in _apps if app is not self and app.db == self.db]
 
     def start_worker(self, **options: Any) -> Worker:
         """An escort also serves this process's other apps, whose flows its run may start."""
         from giveway.operations.hosting import start_worker
 
-        kin = [app for app in _apps if app is not self and app.db == self.db]
-        apps = [*kin, self] if "escorts" in options else [self]
+        apps = [*self.kin(), self] if "escorts" in options else [self]
         worker = start_worker(self.client, *offering(apps), **options)
         subscribers.attend(worker, apps)
         return worker
@@ -281,8 +346,8 @@ class App:
 
     def _changed(self) -> None:
         self._is_declared = False
-        for worker in self._workers:
-            worker.offer(*offering([self]))
+        for follower in self._followers:
+            follower()
 
     def _handle(self, row: RunRow) -> Run[Any]:
         flow = self.flows.get(row.flow) if row.project == self.project else None
@@ -299,7 +364,7 @@ def offering(apps: Iterable[App]) -> tuple[list[Flow[..., Any]], Catalog]:
         queues |= {(app.project, name): slots for name, slots in app.queue_slots().items()}
         catalog.projects.append(app.project)
         catalog.schedules += [schedule for schedule in app.schedules if schedule.flow in app.flows]
-        catalog.subscribers += app.subscribers
+        catalog.subscribers += [*app.subscribers, *(one.stall_mark for one in app.notifiers)]
     catalog.flows = [flow.spec for flow in flows.values()]
     catalog.queues = [QueueSpec(*name, slots) for name, slots in queues.items()]
     return list(flows.values()), catalog

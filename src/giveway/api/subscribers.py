@@ -9,6 +9,7 @@ from __future__ import annotations
 import inspect
 import logging
 import threading
+import weakref
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -45,17 +46,38 @@ class Subscriber(NamedTuple):
     backoff: float
 
 
+_attended: weakref.WeakKeyDictionary[Worker, set[str]] = weakref.WeakKeyDictionary()
+
+
 def attend(worker: Worker, apps: Iterable[App]) -> None:
-    """Call the apps' subscribers from this worker's process, until the worker has left."""
+    """Call the apps' subscribers from this worker's process, until the worker has left.
+
+    Called again, it takes on those that are new.
+    """
+    known = _attended.setdefault(worker, set())
     for app in apps:
-        for subscriber in app.subscribers.values():
-            attend_one(worker, app, subscriber)
+        if app.spans is not None and not app.subscribers.keys() <= known:
+            worker.closing.callback(app.spans().flush)  # unwound after the couriers below
+        for name in app.subscribers.keys() - known:
+            courier = _Courier(app, app.subscribers[name], worker.id)
+            worker.closing.callback(courier.close)
+            courier.start()
+        for notifier in app.notifiers:
+            if notifier.stall_mark not in known:
+                notifier.attend(worker)
+        known.update(app.subscribers, (notifier.stall_mark for notifier in app.notifiers))
 
 
-def attend_one(worker: Worker, app: App, subscriber: Subscriber) -> None:
-    courier = _Courier(app, subscriber, worker.id)
-    worker.closing.callback(courier.close)
-    courier.start()
+def behind(apps: Iterable[App]) -> list[str]:
+    """The subscribers that have yet to hear an event."""
+    names = []
+    for app in (app for app in apps if app.subscribers):
+        with app.client.reading() as sql:
+            places = subscribers.places(sql)
+            for name, kinds, *_ in app.subscribers.values():
+                if events.of_kinds(sql, kinds, app.project, places[name].delivered, 1):
+                    names.append(name)
+    return names
 
 
 class _Courier(threading.Thread):

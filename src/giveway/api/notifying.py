@@ -1,0 +1,175 @@
+"""`app.notify`: messages to people, through Apprise."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from giveway.common import checks, extras
+from giveway.common.checks import Seconds
+from giveway.common.commands import Delivered
+from giveway.common.errors import GivewayError, InvalidInput, unknown
+from giveway.operations import stalled
+from giveway.store import subscribers as places
+
+if TYPE_CHECKING:
+    from apprise import Apprise
+
+    from giveway.api.app import App
+    from giveway.api.subscribers import Notice
+    from giveway.workers.worker import Worker
+
+log = logging.getLogger("giveway")
+
+USUAL = ("failed", "needs_you", "stalled")
+
+# What each occasion is to Apprise.
+_TYPES = {
+    "failed": "failure",
+    "needs_you": "warning",
+    "stalled": "warning",
+    "stopped": "info",
+    "done": "success",
+}
+_MAX_TEXT = 500  # characters of an error or a question
+_STALL_POLL = 30.0  # seconds, at most
+
+
+class Notification(NamedTuple):
+    kind: str
+    run_id: int
+    title: str
+    body: str
+
+
+class Notifier:
+    """The URL stays in this object: it is in no name, message or log record."""
+
+    def __init__(
+        self,
+        app: App,
+        url: str,
+        on: Iterable[str] | str,
+        name: str,
+        base_url: str | None,
+        stalled_after: Seconds,
+    ) -> None:
+        extras.require("apprise", "notify", "app.notify")
+        if not (isinstance(url, str) and re.match(r"\s*\w+://", url)):
+            raise InvalidInput(
+                "notify takes an Apprise URL, such as ntfy://TOPIC or slack://TOKEN."
+            )
+        self._on = [on] if isinstance(on, str) else list(on)
+        for kind in self._on or [""]:
+            if kind not in _TYPES:
+                raise InvalidInput(str(unknown("occasion to notify on", str(kind), _TYPES)))
+        self._base_url = base_url or os.environ.get("GIVEWAY_URL", "").strip()
+        if self._base_url and not re.match(r"(?i)https?://\S+$", self._base_url):
+            raise InvalidInput("base_url and $GIVEWAY_URL must begin with http:// or https://.")
+        self._stalled_after = checks.seconds("stalled_after", stalled_after)
+        if not self._stalled_after:
+            raise InvalidInput("stalled_after must be more than 0.")
+        self._app, self._url, self._name = app, url, name
+        # It has a subscriber's row, which says who watches, and when the last reported stall began.
+        self.stall_mark = f"{app.project}/{name}/stalled"
+
+    def hear(self, notice: Notice) -> None:
+        kind = notice.data["status"] if notice.kind == "run_ended" else notice.kind
+        if kind not in self._on or notice.run is None:
+            return
+        run = notice.run.info()
+        subject = f"Run {run['id']} ({run['flow']})"
+        if kind != "needs_you":
+            verb = {"failed": "failed", "stopped": "was stopped", "done": "is done"}[kind]
+            cause = (run["stop_reason"] or run["error"] or "").partition("\n")[0]
+            self._tell(kind, run["id"], f"{subject} {verb}", cause)
+        elif run["status"] == kind:  # else someone has seen to it already
+            asked = run["question"]["question"] if run["question"] else str(notice.run.why())
+            self._tell(kind, run["id"], f"{subject} needs you", asked)
+
+    def send(self, notification: Notification) -> None:
+        kind, _, title, body = notification
+        if (services := self._services) is None:
+            return
+        with _muffled(below=logging.WARNING):
+            is_sent = services.notify(body, title, _TYPES[kind], body_format="text")
+        if not is_sent:
+            raise GivewayError(f"The service of {self._name!r} did not take {title!r}.")
+
+    def attend(self, worker: Worker) -> None:
+        """Watch for stalls until the worker has left."""
+        leaving = threading.Event()
+        worker.closing.callback(leaving.set)
+        threading.Thread(
+            target=self._watch, args=(worker.id, leaving), name="giveway-stalls", daemon=True
+        ).start()
+
+    @cached_property
+    def _services(self) -> Apprise | None:
+        """Not loaded with the flows, which every command imports."""
+        from apprise import Apprise, AppriseAsset
+
+        services = Apprise(asset=AppriseAsset(app_id="giveway", async_mode=False))
+        with _muffled(below=logging.CRITICAL):
+            if services.add(self._url):
+                return services
+        log.error("Apprise cannot use the URL of %r, so it will send nothing.", self._name)
+        return None
+
+    def _watch(self, worker_id: str, leaving: threading.Event) -> None:
+        if self._services is None or "stalled" not in self._on:
+            return
+        while not leaving.wait(min(self._stalled_after / 4, _STALL_POLL)):
+            try:
+                self._report_stalls(worker_id)
+            except GivewayError as error:
+                log.warning("A stall may go unreported for now: %s", error)
+
+    def _report_stalls(self, worker_id: str) -> None:
+        client, now = self._app.client, time.time()
+        with client.reading() as sql:
+            mark = places.places(sql)[self.stall_mark].delivered
+        found = stalled.queues(client, self._app.project, mark, now - self._stalled_after)
+        if not found or client.send(Delivered(self.stall_mark, worker_id, mark)) != mark:
+            return  # or another worker reports them
+        for stall in found:
+            minutes = (now - stall.since / 1000) / 60
+            title = f"Queue {stall.queue} has executed nothing for {minutes:.0f} min"
+            text = " ".join(filter(None, [stall.why.summary, stall.why.advice]))
+            self._tell("stalled", stall.why.run_id, title, text)
+            if not any(other.since == stall.since for other in found[found.index(stall) + 1 :]):
+                client.send(Delivered(self.stall_mark, worker_id, stall.since))
+
+    def _tell(self, kind: str, run_id: int, title: str, text: str) -> None:
+        base = self._base_url.rstrip("/")
+        link = f"{base}/runs/{run_id}" if base else f"See `giveway show {run_id}`."
+        cut = text if len(text) <= _MAX_TEXT else f"{text[:_MAX_TEXT]}..."
+        where = "" if self._app.project == "default" else f"{self._app.project}: "
+        self.send(Notification(kind, run_id, where + title, f"{cut}\n{link}".lstrip()))
+
+
+_least_level = ContextVar("giveway.notifying", default=logging.NOTSET)
+
+
+def _is_loud_enough(record: logging.LogRecord) -> bool:
+    return record.levelno >= _least_level.get()
+
+
+@contextmanager
+def _muffled(below: int) -> Iterator[None]:
+    """Apprise and its HTTP library log the address, token and all, at their quieter levels."""
+    for name in ("apprise", "urllib3.connectionpool", "urllib3.poolmanager", "urllib3.util.retry"):
+        logging.getLogger(name).addFilter(_is_loud_enough)
+    outer = _least_level.set(below)
+    try:
+        yield
+    finally:
+        _least_level.reset(outer)

@@ -1,0 +1,171 @@
+"""OpenTelemetry spans: one for a run, one for each execution of it, one for each try at a step.
+
+A run's ids are worked out from the database's id and its own, so any process can put spans under
+it, and nothing is stored. Its own span is made once it has ended, from its stored times.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import datetime
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import Tracer, TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
+
+from giveway.common import reports, secrets
+from giveway.common.status import Status
+from giveway.store import listings, schema
+from giveway.workers import failures
+
+if TYPE_CHECKING:
+    from giveway.api.app import App
+    from giveway.api.subscribers import Notice
+    from giveway.workers.calls import Came
+    from giveway.workers.execution import Execution
+    from giveway.workers.scope import Scope
+
+_FLUSH_WAIT = 5000  # milliseconds that a leaving worker gives the exporter
+
+_chosen: ContextVar[trace.SpanContext | None] = ContextVar("giveway.tracing", default=None)
+
+
+class _Ids(RandomIdGenerator):
+    """The SDK has no other way to be told a span's ids."""
+
+    def generate_trace_id(self) -> int:
+        return ids.trace_id if (ids := _chosen.get()) else super().generate_trace_id()
+
+    def generate_span_id(self) -> int:
+        return ids.span_id if (ids := _chosen.get()) else super().generate_span_id()
+
+
+class Spans:
+    def __init__(self, app: App, provider: TracerProvider | None) -> None:
+        self._app = app
+        self._provider = provider or _usual_provider()
+        self._tracer = self._provider.get_tracer("giveway")
+        if isinstance(self._tracer, Tracer):  # not so under $OTEL_SDK_DISABLED
+            self._tracer.id_generator = _Ids()
+
+    def flush(self) -> None:
+        self._provider.force_flush(_FLUSH_WAIT)
+
+    def execution(self, execution: Execution, body: Callable[[], reports.Finish]) -> reports.Finish:
+        order = execution.order
+        attributes = {
+            "giveway.run.id": order.run_id,
+            "giveway.flow": order.flow,
+            "giveway.attempt": order.attempt,
+            "giveway.replay": order.epoch > 1,
+        }
+        with self._current(f"execute {order.flow}", attributes, self._under(order.run_id)) as span:
+            report = body()
+            if report.status is Status.FAILED:
+                _fail(span, report.error or "")
+            return report
+
+    async def step(self, scope: Scope, body: Awaitable[Came]) -> Came:
+        name = scope.step or ""
+        attributes = {
+            "giveway.run.id": scope.execution.run_id,
+            "giveway.step": name,
+            "giveway.attempt": scope.attempt,
+        }
+        with self._current(f"step {name.rpartition('#')[0]}", attributes) as span:
+            value, error = await body
+            if error is not None and scope.execution.leaving is None:
+                _fail(span, failures.headline(error))
+            return value, error
+
+    def run_ended(self, notice: Notice) -> None:
+        assert notice.run is not None
+        run = notice.run.info()
+        earlier = [event for event in notice.run.events() if event.seq < notice.seq]
+        # A retried run ends twice. Its later spans hang under the first, which has its ids.
+        is_retry = any(event.kind == "run_ended" for event in earlier)
+        began = [event.at for event in earlier if event.kind == "queued"] or [run["created_at"]]
+        above = run["id"] if is_retry else run["parent_id"]
+        parent = Context() if above is None else self._under(above)
+        status = notice.data["status"]
+        attributes = {
+            "giveway.run.id": run["id"],
+            "giveway.run.status": status,
+            **{f"giveway.{key}": run[key] for key in ("project", "flow", "queue")},
+            **{f"giveway.{key}": run[key] for key in ("task_id", "lent_by") if run[key]},
+        }
+        outer = _chosen.set(None if is_retry else self._ids(run["id"]))
+        try:
+            span = self._tracer.start_span(
+                f"run {run['flow']}", parent, attributes=attributes, start_time=_ns(began[-1])
+            )
+        finally:
+            _chosen.reset(outer)
+        if status == Status.FAILED:
+            _fail(span, run["error"] or "")
+        span.end(_ns(notice.at))
+
+    @contextmanager
+    def _current(
+        self, name: str, attributes: dict[str, Any], parent: Context | None = None
+    ) -> Iterator[trace.Span]:
+        # The SDK's own record of an exception would not have its secrets masked.
+        with self._tracer.start_as_current_span(
+            name,
+            parent,
+            attributes=attributes,
+            record_exception=False,
+            set_status_on_exception=False,
+        ) as span:
+            yield span
+
+    def _under(self, run_id: int) -> Context:
+        return trace.set_span_in_context(trace.NonRecordingSpan(self._ids(run_id)), Context())
+
+    def _ids(self, run_id: int) -> trace.SpanContext:
+        with self._app.client.reading() as sql:
+            database, root = schema.database_id(sql), run_id
+            while (rows := listings.runs_by_id(sql, [root])) and rows[0].parent_id is not None:
+                root = rows[0].parent_id
+        trace_id = _derived(f"{database}/trace/{root}", 16)
+        # A sampler that goes by the trace's id decides alike in every process.
+        decision = self._provider.sampler.should_sample(Context(), trace_id, "run").decision
+        flags = trace.TraceFlags(decision is Decision.RECORD_AND_SAMPLE)
+        return trace.SpanContext(trace_id, _derived(f"{database}/run/{run_id}", 8), True, flags)
+
+
+def _usual_provider() -> TracerProvider:
+    configured = trace.get_tracer_provider()
+    return configured if isinstance(configured, TracerProvider) else _otlp_provider()
+
+
+@cache
+def _otlp_provider() -> TracerProvider:
+    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+
+    named = Resource.create({"service.name": "giveway"}).merge(OTELResourceDetector().detect())
+    provider = TracerProvider(resource=named)
+    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    trace.set_tracer_provider(provider)  # for the spans of steps' own libraries
+    return provider
+
+
+def _fail(span: trace.Span, error: str) -> None:
+    span.set_status(trace.StatusCode.ERROR, secrets.mask(error).partition("\n")[0])
+
+
+def _derived(name: str, size: int) -> int:
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=size).digest()) or 1
+
+
+def _ns(moment: str) -> int:
+    return round(datetime.fromisoformat(moment).timestamp() * 1e6) * 1000

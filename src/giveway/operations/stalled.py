@@ -1,0 +1,51 @@
+"""Queues that have live runs, execute none, and are not waiting for a timer."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from giveway.common.commands import Explain
+from giveway.kernel.why import Why
+from giveway.operations.client import Client
+from giveway.store import listings, runs
+from giveway.store.database import Sql
+
+_WILL_PASS = ("timer", "executing", "ended")
+_EXPLAINED = 20  # of a queue's paused runs, the oldest
+
+
+class Stall(NamedTuple):
+    since: int  # milliseconds since 1970. It is the same for as long as the stall lasts.
+    queue: str
+    why: Why
+
+
+def queues(client: Client, project: str, after_ms: int, up_to: float) -> list[Stall]:
+    """Those whose stall began between the two times, the oldest first."""
+    with client.reading() as sql:
+        suspects = {
+            queue: _suspects(sql, project, queue, going)
+            for (its, queue), (going, _) in listings.live_counts(sql, "queue").items()
+            if its == project
+        }
+    stalls = []
+    for queue, its_runs in suspects.items():
+        for run_id, since in its_runs:
+            if since > up_to:
+                continue
+            why = msgspec.convert(client.send(Explain(run_id)), Why)
+            if why.cause not in _WILL_PASS:
+                stalls.append(Stall(int(since * 1000), queue, why))
+                break
+    return sorted(stall for stall in stalls if stall.since > after_ms)
+
+
+def _suspects(sql: Sql, project: str, queue: str, count: int) -> list[tuple[int, float]]:
+    """Runs that may be stuck, each with the time since which it and its queue have been still."""
+    going = listings.going_in(sql, project, queue, count)
+    if any(runs.read_standing(row.standing).executing for row in going):
+        return []
+    active = going + listings.ended_in(sql, project, queue, 0, 1)
+    last = max((row.updated_at for row in active), default=0)
+    rows = going[:_EXPLAINED] + listings.queued_in(sql, project, queue, 1)
+    return [(row.id, max(last, row.updated_at)) for row in rows]

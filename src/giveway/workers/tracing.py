@@ -1,0 +1,20 @@
+"""What a worker needs of whoever makes spans."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from giveway.common.reports import Finish
+    from giveway.workers.calls import Came
+    from giveway.workers.execution import Execution
+    from giveway.workers.scope import Scope
+
+
+class Tracer(Protocol):
+    """Each call runs `body` inside a span, and answers what it answered."""
+
+    def execution(self, execution: Execution, body: Callable[[], Finish]) -> Finish: ...
+
+    async def step(self, scope: Scope, body: Awaitable[Came]) -> Came: ...
