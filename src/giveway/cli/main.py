@@ -13,7 +13,7 @@ from giveway.cli import commands, output
 from giveway.common.errors import GivewayError, InvalidInput
 
 # The help lists these modules' commands first, in the order in which a newcomer needs them.
-_FIRST = ["demo", "start", "worker", "serve", "look", "control", "task", "project"]
+_FIRST = ["demo", "init", "start", "worker", "serve", "look", "control", "task", "project"]
 
 
 def main() -> None:

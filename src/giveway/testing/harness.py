@@ -1,0 +1,248 @@
+"""The harness: a temporary database, a scheduler and a worker, for the length of a test."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+from unittest.mock import Mock, patch
+
+from giveway.api import loading, subscribers
+from giveway.api.app import App
+from giveway.api.flow import Flow
+from giveway.api.notifying import Notification, Notifier
+from giveway.api.step import Step
+from giveway.common import checks
+from giveway.common.catalog import Catalog
+from giveway.common.checks import Seconds
+from giveway.common.commands import IsServed
+from giveway.common.errors import GivewayError, InvalidInput, NotFound, unknown
+from giveway.common.outcomes import Verdict
+from giveway.common.status import ENDED
+from giveway.operations.client import Client
+from giveway.operations.hosting import start_worker
+from giveway.testing import fakes
+from giveway.testing.clock import Clock, ClockedScheduler
+
+_ROUNDING = 1e-4  # seconds by which sums of times may differ and still mean the same moment
+_SUBSCRIBER_POLL = 0.005  # seconds
+
+
+class _Client(Client):
+    """A test that waits for a result moves the clock, or it would wait for ever."""
+
+    def __init__(self, location: str, work_until: Callable[..., list[Verdict]]) -> None:
+        super().__init__(location)
+        self._work_until = work_until
+
+    def watch(self, run_ids: list[int], **options: Any) -> list[Verdict] | None:
+        if options.get("timeout") == 0 or threading.current_thread().name.startswith("giveway-"):
+            return super().watch(run_ids, **options)
+        look = functools.partial(super().watch, run_ids, **{**options, "timeout": 0})
+        return self._work_until(run_ids, look)
+
+
+class Harness:
+    """Serves apps, or the flows at paths such as `--flows` takes, in a `with` block.
+
+    With neither, it serves flows.py and flows/ in `home`. The clock stands at `now` until the test
+    moves it. `patience` is the real time after which any one call gives up.
+    """
+
+    def __init__(
+        self,
+        *flows: App | str | os.PathLike[str],
+        now: datetime | None = None,
+        schedules: bool = True,
+        patience: Seconds = 30,
+        home: str | os.PathLike[str] = ".",
+    ) -> None:
+        if now is not None and (not isinstance(now, datetime) or now.tzinfo is None):
+            raise InvalidInput(f"now must be a datetime with a time zone, not {now!r}.")
+        self.notifications: list[Notification] = []  # what `app.notify` would have sent
+        self._clock = Clock(float(int(time.time())) if now is None else now.timestamp())
+        self._schedules = schedules
+        self._patience = checks.seconds("patience", patience)
+        found = [_apps_at(place, Path(home)) for place in flows or [None]]
+        self._apps = list(dict.fromkeys(app for apps in found for app in apps))
+        self._closing = ExitStack()
+        self._moving = threading.RLock()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as closing:
+            folder = closing.enter_context(TemporaryDirectory(prefix="giveway-test-"))
+            client = _Client(str(Path(folder, "giveway.db").resolve()), self._work_until)
+            self._loaded = loading.Loaded(client, self._apps)
+            closing.callback(client.close)
+            # Their kin too, so that nothing that the flows start reaches the real database.
+            for app in {kin for own in self._apps for kin in (own, *own.kin())}:
+                closing.callback(app.use, app.client)
+                app.use(client)
+            closing.enter_context(
+                patch.multiple(Notifier, send=self.notifications.append, attend=Mock())
+            )
+            self._fakes = closing.enter_context(ExitStack())
+            self._start()
+            closing.callback(self._stop)
+            for app in self._apps:
+                closing.enter_context(app.followed_by(self._keep_up))
+            self._closing = closing.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.close()
+
+    @property
+    def now(self) -> datetime:
+        return datetime.fromtimestamp(self._clock.now, UTC)
+
+    def flow(self, name: str, project: str | None = None) -> Flow[..., Any]:
+        """A flow by name, such as one written in YAML."""
+        return self._loaded.flow(name, project)
+
+    def replace(
+        self, step: Step[..., Any] | str, side_effect: Any = None, *, return_value: Any = None
+    ) -> Mock:
+        """Put a mock in a step's place until the harness closes, and answer the mock.
+
+        `side_effect` is a function, an error, or a list with a result or an error for each call.
+        """
+        if isinstance(step, str):
+            steps = {name: known for app in self._apps for name, known in app.steps.items()}
+            if step not in steps:
+                raise unknown("step", step, steps)
+            step = steps[step]
+        if not isinstance(step, Step):
+            raise InvalidInput(f"replace takes an @app.step or its name, not {step!r}.")
+        return self._fakes.enter_context(fakes.replaced(step, side_effect, return_value))
+
+    def run_until_idle(self) -> None:
+        """Until every run has ended or waits, and subscribers have heard. The clock stays."""
+        self.advance(0)
+
+    def advance(self, seconds: Seconds, *, at_once: bool = False) -> None:
+        """Move the clock, and run until idle at each timer and each schedule's tick on the way.
+
+        `at_once` leaps while steps execute, so that their timeouts and their flows' can pass.
+        """
+        length, deadline = checks.seconds("The time to advance", seconds), self._deadline()
+        with self._moving:
+            end = self._clock.now + length
+            if at_once:
+                for scope in self._worker.scopes():
+                    scope.deadline = scope.deadline and scope.deadline - length
+                self._set_clock(end)
+                return
+            self._settle(deadline)
+            while (due := self._next_due()) is not None and due <= end + _ROUNDING:
+                self._set_clock(due)
+                self._settle(deadline)
+            self._set_clock(end)
+
+    def restart(self, down_for: Seconds = 0, *, at_once: bool = False) -> None:
+        """Run until idle, then bring up a new scheduler and worker that know only the database.
+
+        `at_once` does not wait: steps that are executing are interrupted, and run again.
+        """
+        length = checks.seconds("down_for", down_for)
+        with self._moving:
+            if not at_once:
+                self.run_until_idle()
+            self._stop()
+            self._clock.now += length
+            self._start()
+        if not at_once:
+            self.run_until_idle()
+
+    def _start(self) -> None:
+        scheduler = functools.partial(ClockedScheduler, self._clock)
+        self._worker = start_worker(self._loaded.client, *self._offering(), scheduler=scheduler)
+        subscribers.attend(self._worker, self._apps)
+
+    def _keep_up(self) -> None:
+        self._worker.offer(*self._offering())
+        subscribers.attend(self._worker, self._apps)
+
+    def _offering(self) -> tuple[list[Flow[..., Any]], Catalog]:
+        flows, catalog = self._loaded.offering()
+        if not self._schedules:
+            catalog.schedules = []
+        return flows, catalog
+
+    def _stop(self) -> None:
+        if not self._worker.close(0):
+            raise GivewayError(
+                "A step is in a call that cannot be interrupted, such as a long time.sleep(). "
+                "Replace the step, or have it call giveway.sleep()."
+            )
+
+    def _set_clock(self, at: float) -> None:
+        self._clock.now = max(self._clock.now, at)
+        self._loaded.client.send(IsServed(0))  # any request makes the scheduler read the clock
+
+    def _next_due(self) -> float | None:
+        standing = self._clock.standing
+        times = (standing.next_timer, standing.next_tick)
+        return min((at for at in times if at is not None), default=None)
+
+    def _deadline(self) -> float:
+        return time.monotonic() + self._patience
+
+    def _settle(self, deadline: float) -> None:
+        clock = self._clock
+        while True:
+            with clock.changed:
+                left = deadline - time.monotonic()
+                clock.changed.wait_for(lambda: not clock.standing.executing, left)
+                standing = clock.standing
+            busy = [f"run {run_id} is executing" for run_id in standing.executing[:3]]
+            busy += [f"subscriber {n} has events to hear" for n in subscribers.behind(self._apps)]
+            if time.monotonic() >= deadline:
+                cause = ", ".join(busy) or "timers or schedules keep firing"
+                raise TimeoutError(f"Gave up after {self._patience:g} s of real time: {cause}.")
+            if busy:
+                time.sleep(_SUBSCRIBER_POLL)
+            elif clock.standing == standing:  # else a subscriber has made more work
+                return
+
+    def _work_until(
+        self, run_ids: list[int], look: Callable[[], list[Verdict] | None]
+    ) -> list[Verdict]:
+        deadline = self._deadline()
+        with self._moving:
+            while True:
+                self._settle(deadline)
+                if (verdicts := look()) is not None:
+                    return verdicts
+                if self._clock.standing.next_timer is None:
+                    runs = map(self._apps[0].run, run_ids)
+                    why = next(run for run in runs if run.status not in ENDED).why()
+                    raise TimeoutError(f"No timer would let run {why.run_id} end. {why}")
+                self._set_clock(self._next_due() or 0)
+
+
+def _apps_at(place: App | str | os.PathLike[str] | None, home: Path) -> list[App]:
+    if isinstance(place, App):
+        return [place]
+    if place is None:
+        loaded = loading.load_files(home.resolve(), loading.standard_files(home.resolve()))
+    elif isinstance(place, str | os.PathLike):
+        path = home / place
+        loaded = loading.load(str(path if path.exists() else place))
+    else:
+        raise InvalidInput(f"A harness takes apps, or paths of flows, not {place!r}.")
+    if loaded.broken:
+        raise GivewayError(
+            "\n".join(f"{file} does not load: {error}" for file, error in loaded.broken.items())
+        )
+    if not loaded.apps:
+        where = place or f"flows.py or flows/ in {home.resolve()}"
+        raise NotFound(f"No flows were found in {where}. Give the harness an app or a path.")
+    return loaded.apps
