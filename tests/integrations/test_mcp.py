@@ -1,0 +1,149 @@
+import getpass
+from contextlib import contextmanager
+from sys import executable
+
+import pytest
+from anyio.from_thread import start_blocking_portal
+from mcp import Client, StdioServerParameters
+from mcp.types import Implementation
+from support.site import Site
+
+FLOWS = """
+    import os
+    import giveway
+
+    print("noise on import")
+    os.system("echo noise from a program")
+    app = giveway.App()
+
+    @app.step
+    def twice(n: int) -> int:
+        return 2 * n
+
+    @app.step
+    def thrice(n: int) -> int:
+        return 3 * n
+
+    @app.flow
+    def double(n: int = 1) -> int:
+        "Twice the number."
+        print("doubling", n)
+        return twice(n)
+
+    @app.flow
+    def publish() -> bool:
+        return giveway.ask("Publish?")
+"""
+
+
+class Agent:
+    def __init__(self, portal, client, site):
+        self.portal, self.client, self.site = portal, client, site
+
+    def __call__(self, tool, **arguments):
+        result = self.portal.call(self.client.call_tool, tool, arguments)
+        assert not result.is_error, result.content
+        return result.structured_content
+
+    def refused(self, tool, **arguments):
+        result = self.portal.call(self.client.call_tool, tool, arguments)
+        assert result.is_error
+        return result.content[0].text
+
+    def end_of(self, run):
+        return self("get_run", run_id=run["id"], wait_seconds=50)
+
+
+@contextmanager
+def connected(site):
+    program = StdioServerParameters(
+        command=executable, args=["-m", "giveway", "mcp"], env=site.env, cwd=site.folder
+    )
+
+    async def hear(message):
+        if isinstance(message, Exception):
+            garbage.append(message)
+
+    garbage = []
+    me = Implementation(name="helper", version="1")
+    client = Client(program, client_info=me, message_handler=hear)
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(client):
+        yield Agent(portal, client, site)
+    assert garbage == []
+
+
+@pytest.fixture(scope="module")
+def agent(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mcp")
+    site = Site(folder, str(folder / "giveway.db"))
+    site.write("flows.py", FLOWS)
+    site.spawn("worker")
+    try:
+        with connected(site) as agent:
+            yield agent
+    finally:
+        site.close()
+
+
+def test_an_agent_finds_a_flow_starts_it_and_reads_what_it_did(agent):
+    flow = agent("list_flows")["items"][0]
+    assert (flow["name"], flow["summary"]) == ("double", "Twice the number.")
+    assert flow["params_schema"]["properties"]["n"]["type"] == "integer"
+    run = agent.end_of(agent("start_flow", flow="double", params={"n": 21}))
+    assert run["result"] == 42
+    assert run["queued_by_text"] == f"{getpass.getuser()} (MCP, helper)"
+    assert run["queued_by_user_id"] is None
+    assert [line["text"] for line in agent("get_logs", run_id=run["id"])["items"]] == [
+        "doubling 21"
+    ]
+    assert [step["name"] for step in agent("get_steps", run_id=run["id"])["items"]] == ["twice#1"]
+    assert agent("list_runs", flow="double", status="done", limit=1)["items"] == [run]
+
+
+def test_tasks_are_added_related_and_dispatched_in_order(agent):
+    first = agent("add_task", title="First", flow="double")["id"]
+    second = agent("add_task", title="Second", flow="double", params={"n": 4})["id"]
+    assert agent("relate_tasks", task_id=second, kind="follows", other_id=first)["follows"] == [
+        first
+    ]
+    assert str(second) in agent.refused(
+        "relate_tasks", task_id=first, kind="follows", other_id=second
+    )
+    later = agent("dispatch_task", task_id=second)
+    assert agent("why", run_id=later["id"])["cause"] == "unstarted_task"
+    agent("dispatch_task", task_id=first)
+    assert agent.end_of(later)["result"] == 8
+    assert agent("get_task", task_id=second)["done"]
+    third = agent("add_task", title="Third", blocked_by=[second])
+    assert agent("list_tasks", done=False)["items"] == [third]
+
+
+def test_no_tool_answers_a_question_or_finishes_a_task(agent):
+    tools = agent.portal.call(agent.client.list_tools).tools
+    changing = {tool.name for tool in tools if not tool.annotations.read_only_hint}
+    assert changing == {"start_flow", "add_task", "relate_tasks", "dispatch_task"}
+    run = agent("start_flow", flow="publish")
+    assert "Unknown tool" in agent.refused("answer", run_id=run["id"], value=True)
+    assert "'done'" in agent.refused("add_task", title="Approved", done=True)
+
+
+def test_a_mapping_holds_for_one_run_only(agent):
+    mapping = {"twice": {"dispatcher": "thrice"}}
+    assert "keep_jdm" in agent.refused("start_flow", flow="double", jdm=mapping, keep_jdm=True)
+    assert agent.end_of(agent("start_flow", flow="double", jdm=mapping))["result"] == 3
+    assert agent.end_of(agent("start_flow", flow="double"))["result"] == 2
+
+
+def test_a_wrong_call_gets_its_cause(agent):
+    assert "'double'" in agent.refused("start_flow", flow="dubble")
+    assert "valid integer" in agent.refused("start_flow", flow="double", params={"n": "x"})
+    assert agent.refused("why", run_id=9999) == "There is no run 9999."
+    assert "run_id" in agent.refused("get_run", run_id=10**30)
+
+
+def test_it_says_when_no_worker_is_alive_and_lets_go_of_edited_code(site):
+    site.write("flows.py", FLOWS)
+    with connected(site) as agent:
+        assert "No worker" in agent("start_flow", flow="double")["note"]
+        site.write("flows.py", FLOWS.replace("n: int = 1", "n: int = 1, m: int = 2"))
+        assert agent("start_flow", flow="double", params={"m": 3})["params"] == {"m": 3}
