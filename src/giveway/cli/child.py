@@ -10,6 +10,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from giveway.api import loading, subscribers
+from giveway.cli import logs
 from giveway.cli.sources import Sources
 from giveway.common.errors import GivewayError
 from giveway.operations import lifeline
@@ -72,10 +73,11 @@ def _summary(loaded: loading.Loaded, flows: str | None) -> str:
 
 if __name__ == "__main__":
     status = 0
+    logs.inherit()
     try:
         main(*json.loads(sys.argv[1]))
     except GivewayError as error:
-        print(error, file=sys.stderr)
+        logging.getLogger("giveway").error("%s", error)
         status = 1
     sys.stdout.flush()
     os._exit(status)  # a thread that the flows left behind must not keep the process alive

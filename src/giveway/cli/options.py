@@ -1,11 +1,17 @@
 """Options that many commands take."""
 
 import json
+from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 
 from giveway.common.errors import InvalidInput
+
+
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
 
 
 def id_of(text: str) -> int:
@@ -84,5 +90,11 @@ Db = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print what the HTTP API would answer.")]
 Grace = Annotated[
     float, typer.Option(min=0, help="Seconds that steps get to finish after SIGTERM or Ctrl-C.")
+]
+Logging = Annotated[
+    LogFormat,
+    typer.Option(
+        envvar="GIVEWAY_LOG_FORMAT", case_sensitive=False, help="How to write the log on stderr."
+    ),
 ]
 Processes = Annotated[int, typer.Option(min=1, max=256, help="Processes that execute flows.")]

@@ -5,11 +5,11 @@ new one works, so an edit that cannot be loaded stops nothing.
 """
 
 import json
+import logging
 import os
 import signal
 import socket
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -20,6 +20,8 @@ from giveway.common.errors import GivewayError
 from giveway.operations import lifeline
 from giveway.operations.client import Client
 from giveway.operations.hosting import Candidate
+
+log = logging.getLogger("giveway")
 
 _KILL_AFTER = 10.0  # seconds past the grace period
 _STEADY_AFTER = 10.0  # a child that lived this long is restarted at once
@@ -149,12 +151,12 @@ class Supervisor:
         elif kind == lifeline.DATABASE and text == self._location:
             child.begin()
         elif kind == lifeline.DATABASE:
-            _say("The flows name another database now. Restart this command to use it.")
+            log.warning("The flows name another database now. Restart this command to use it.")
             child.kill_group()
         elif kind == lifeline.WORKING and child.generation > self._working:
             self._working = child.generation
             self._retire(lambda generation: generation < self._working)
-            _say(text if self._working == 1 else f"Reloaded. {text}")
+            log.info(text if self._working == 1 else f"Reloaded. {text}")
         elif kind == lifeline.OUTDATED and text != self._last_change:
             self._last_change = text
             self._retire(lambda generation: generation > self._working)
@@ -163,12 +165,14 @@ class Supervisor:
     def _replace(self, dead: _Child, fate: str) -> None:
         if dead.generation > self._working > 0:
             self._retire(lambda generation: generation > self._working)
-            _say(f"The changed flows were not loaded ({fate}). Going on with the earlier ones.")
+            log.warning(
+                "The changed flows were not loaded (%s). Going on with the earlier ones.", fate
+            )
             return
         is_steady = time.monotonic() - dead.began > _STEADY_AFTER
         longer = min(self._restart_delay * 2 + 0.05, _MAX_RESTART_DELAY)
         self._restart_delay = 0.0 if is_steady else longer
-        _say(f"A worker process ended ({fate}). Starting another.")
+        log.warning("A worker process ended (%s). Starting another.", fate)
         time.sleep(self._restart_delay)
         self._spawn(dead.generation)
 
@@ -203,8 +207,3 @@ class Supervisor:
     def _bury(self, child: _Child) -> None:
         self._children.remove(child)
         child.bury()
-
-
-def _say(text: str) -> None:
-    with suppress(OSError):  # a closed terminal is no reason to stop scheduling
-        print(text, file=sys.stderr, flush=True)

@@ -1,12 +1,11 @@
 """`giveway worker`."""
 
 import signal
-import sys
 from typing import Annotated
 
 import typer
 
-from giveway.cli.options import Db, Flows, Grace, Processes
+from giveway.cli.options import Db, Flows, Grace, LogFormat, Logging, Processes
 
 commands = typer.Typer()
 
@@ -18,14 +17,16 @@ def worker(
     ] = None,
     processes: Processes = 1,
     grace: Grace = 30,
+    log_format: Logging = LogFormat.TEXT,
     flows: Flows = None,
     db: Db = None,
 ) -> None:
     """Schedule and execute runs until stopped."""
-    from giveway.cli import child
+    from giveway.cli import child, logs
     from giveway.operations.supervisor import Supervisor
 
+    log = logs.set_up(log_format)
     supervisor = Supervisor(child.command(flows, db, queue, grace), processes, grace)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: supervisor.stop())
-    supervisor.run(lambda client: print(f"Working on {client.db.name}", file=sys.stderr))
+    supervisor.run(lambda client: log.info("Working on %s", client.db.name))
