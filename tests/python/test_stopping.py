@@ -185,7 +185,8 @@ def test_stopping_an_async_flow_with_steps_in_flight_reports_no_fault(app, caplo
     @app.step
     def busy():
         began.append(True)
-        spin()
+        until(lambda: giveway.current().stopping)
+        raise InterruptedError
 
     @app.flow
     async def flow():
