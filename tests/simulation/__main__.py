@@ -7,7 +7,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from giveway.store.sqlite import Sqlite
+import giveway
 from simulation.driver import STEPS, simulate
 from simulation.naive.world import Violation
 
@@ -24,17 +24,17 @@ def main():
     seeds = range(options.seed, options.seed - (-options.steps // options.length))
     tally = Counter()
     with tempfile.TemporaryDirectory() as folder:
-        db = Sqlite(Path(folder, "simulation.db"), create=True)
+        client = giveway.App(str(Path(folder, "simulation.db"))).client
         for seed in seeds:
             try:
-                tally += simulate(db, seed, options.length)
+                tally += simulate(client.db, seed, options.length)
             except Violation as violation:
                 tally["failed seeds"] += 1
                 if not options.keep_going:
                     print(*violation.__notes__, violation, sep="\n")
                     break
                 print(str(violation).partition("\n")[0], flush=True)
-        db.close()
+        client.close()
     print(", ".join(f"{name} {count:,}" for name, count in sorted(tally.items())))
     return bool(tally["failed seeds"])
 
