@@ -2,12 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test lint bench constraints
+.PHONY: help demo test lint packaging bench constraints
 
 help:
 	@echo "make demo         install into .venv and run the demo"
 	@echo "make test         run the tests; ARGS go to pytest"
 	@echo "make lint         check style, formatting, types and layers"
+	@echo "make packaging    install from a wheel and from git, and try each"
 	@echo "make bench        measure giveway beside its peers; ARGS=--help lists the options"
 	@echo "make constraints  pin the newest versions in constraints.txt"
 
@@ -23,6 +24,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports
+
+packaging: .venv/installed-dev
+	$(BIN)/python scripts/check_packaging.py
 
 bench: .venv/installed-dev
 	@$(BIN)/python -m benchmarks $(ARGS)
