@@ -40,6 +40,7 @@ _TYPES = {
     "done": "success",
 }
 _MAX_TEXT = 500  # characters of an error or a question
+_LAST_REPORT = 10.0  # seconds that a leaving worker waits for a message on its way
 _STALL_POLL = 30.0  # seconds, at most
 
 
@@ -106,10 +107,19 @@ class Notifier:
 
     def attend(self, worker: Worker) -> None:
         """Watch for stalls until the worker has left."""
-        leaving = threading.Event()
-        worker.closing.callback(leaving.set)
+        leaving, reporting = threading.Event(), threading.Lock()
+
+        def leave() -> None:
+            leaving.set()
+            if reporting.acquire(timeout=_LAST_REPORT):  # or the next worker would repeat it
+                reporting.release()
+
+        worker.closing.callback(leave)
         threading.Thread(
-            target=self._watch, args=(worker.id, leaving), name="giveway-stalls", daemon=True
+            target=self._watch,
+            args=(worker.id, leaving, reporting),
+            name="giveway-stalls",
+            daemon=True,
         ).start()
 
     @cached_property
@@ -124,12 +134,13 @@ class Notifier:
         log.error("Apprise cannot use the URL of %r, so it will send nothing.", self._name)
         return None
 
-    def _watch(self, worker_id: str, leaving: threading.Event) -> None:
+    def _watch(self, worker_id: str, leaving: threading.Event, reporting: threading.Lock) -> None:
         if self._services is None or "stalled" not in self._on:
             return
         while not leaving.wait(min(self._stalled_after / 4, _STALL_POLL)):
             try:
-                self._report_stalls(worker_id)
+                with reporting:
+                    self._report_stalls(worker_id)
             except GivewayError as error:
                 log.warning("A stall may go unreported for now: %s", error)
 
@@ -140,12 +151,12 @@ class Notifier:
         found = stalled.queues(client, self._app.project, mark, now - self._stalled_after)
         if not found or client.send(Delivered(self.stall_mark, worker_id, mark)) != mark:
             return  # or another worker reports them
+        lasts = {stall.since: stall for stall in found}  # several may have begun at one moment
         for stall in found:
-            minutes = (now - stall.since / 1000) / 60
-            title = f"Queue {stall.queue} has executed nothing for {minutes:.0f} min"
+            title = f"Queue {stall.queue} has stalled"
             text = " ".join(filter(None, [stall.why.summary, stall.why.advice]))
             self._tell("stalled", stall.why.run_id, title, text)
-            if not any(other.since == stall.since for other in found[found.index(stall) + 1 :]):
+            if stall is lasts[stall.since]:
                 client.send(Delivered(self.stall_mark, worker_id, stall.since))
 
     def _tell(self, kind: str, run_id: int, title: str, text: str) -> None:

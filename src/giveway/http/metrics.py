@@ -88,14 +88,12 @@ class Metrics:
             last, flows = events.last_seq(sql), catalog.flows(sql)
             after = last - CATCH_UP if self._seen is None else self._seen
             up_to = min(last, after + CATCH_UP)
-            passages = measures.passages(sql, after, up_to)
+            passages = measures.passages(sql, after, up_to, self._since)
         self._seen = up_to
         for flow in flows:
             for status in ENDED:
                 self._ended.labels(*flow, status.value)  # `increase` misses a series' first value
         for at, kind, data, project, flow_name, queued_at, began_at in passages:
-            if at < self._since:
-                continue
             if kind == "run_ended":
                 self._ended.labels(project, flow_name, json.loads(data)["status"]).inc()
                 if began_at is not None and began_at >= (queued_at or 0):

@@ -17,14 +17,14 @@ class Passage(NamedTuple):
     began_at: float | None
 
 
-def passages(sql: Sql, after: int, up_to: int) -> list[Passage]:
+def passages(sql: Sql, after: int, up_to: int, since: float) -> list[Passage]:
     latest = """(SELECT p.at FROM giveway_events p
         WHERE p.run_id = e.run_id AND p.seq < e.seq AND p.kind = ? ORDER BY p.seq DESC LIMIT 1)"""
     rows = sql.rows(
         f"""SELECT e.at, e.kind, e.data, r.project, r.flow, {latest}, {latest}
         FROM giveway_events e JOIN giveway_runs r ON r.id = e.run_id
-        WHERE e.seq > ? AND e.seq <= ? AND e.kind IN ('dequeued', 'run_ended')""",
-        ("queued", "dequeued", after, up_to),
+        WHERE e.seq > ? AND e.seq <= ? AND e.at >= ? AND e.kind IN ('dequeued', 'run_ended')""",
+        ("queued", "dequeued", after, up_to, since),
     )
     return [Passage(*row) for row in rows]
 
