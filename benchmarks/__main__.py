@@ -87,7 +87,8 @@ def main():
         "python": platform.python_version(),
         **{name: processes.version(peer) for name, peer in compare.PEERS.items()},
     }
-    with postgres.cluster() if options.db == "postgres" else nullcontext(options.db) as options.db:
+    with postgres.cluster() if options.db == "postgres" else nullcontext() as cluster:
+        options.db = cluster.url() if cluster else options.db
         results = measure(options)
     if options.json:
         print(json.dumps({"setting": setting, "results": results}, indent=2))

@@ -2,10 +2,13 @@ import itertools
 import os
 
 import pytest
+from support import postgres
 from support.site import Site
 from support.waiting import Latch
 
 import giveway
+
+KINDS = ("sqlite", "postgres")
 
 
 @pytest.fixture(autouse=True)
@@ -14,10 +17,50 @@ def no_settings_of_the_developer(monkeypatch):
         monkeypatch.delenv(name)
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--database", choices=KINDS, default="sqlite", help="for tests that name no database"
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "on(*kinds): the databases to run on; with none, both")
+
+
+def pytest_generate_tests(metafunc):
+    marker = metafunc.definition.get_closest_marker("on")
+    if marker is not None and "kind" in metafunc.fixturenames:
+        metafunc.parametrize("kind", marker.args or KINDS, indirect=True, scope="session")
+
+
+@pytest.fixture(scope="session")
+def kind(request):
+    return getattr(request, "param", request.config.getoption("--database"))
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with postgres.cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def new_db(request, tmp_path_factory):
+    """Makes new, empty databases of a kind, and answers where they are."""
+
+    def make(kind):
+        if kind == "sqlite":
+            return str(tmp_path_factory.mktemp("db") / "giveway.db")
+        cluster = request.getfixturevalue("cluster")
+        return cluster.url(postgres.new_database(cluster))
+
+    return make
+
+
 @pytest.fixture
-def db(tmp_path):
-    """Where a new, empty database goes."""
-    return str(tmp_path / "giveway.db")
+def db(kind, new_db, tmp_path):
+    """Where a new, empty database is, or goes."""
+    return str(tmp_path / "giveway.db") if kind == "sqlite" else new_db(kind)
 
 
 @pytest.fixture

@@ -107,7 +107,7 @@ class Worker:
                 execution.asking = None
                 if reply.value is False:
                     execution.paused = False
-                elif reply.value is None and not reply.error:
+                elif reply.value is None:
                     self._give_up(run_id, execution)
 
     def _give_up(self, run_id, execution):

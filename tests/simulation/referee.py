@@ -14,7 +14,7 @@ class Referee:
         self.history = []
         self.last_event = 0
         self.held_up = []  # reports that a failed commit has left with the scheduler
-        self.greeted = {}  # the worker on each connection
+        self.greeted = {}  # each worker's connection
         self.receipts = {}
 
     def scheduler_died(self):
@@ -48,7 +48,7 @@ class Referee:
         for name, peer, request in batch:
             reply = replies.get((peer, request.seq))
             require(reply, f"{request} got no answer")
-            self._apply(name, peer, request, reply)
+            self._apply(name, peer, request, reply, is_alive)
         if witness.turns:
             rules.check_seen(rules.Moment(world), witness.turns[-1])
             require(False, f"no rule allows {witness.turns[-1]}")
@@ -70,11 +70,7 @@ class Referee:
 
     def _check_failed(self, batch, replies):
         self.history.append("    -> the commit fails")
-        self.held_up = [
-            (name, peer, request)
-            for name, peer, request in batch
-            if isinstance(request.body, reports.Report) and (peer, request.seq) not in replies
-        ]
+        self.held_up = [item for item in batch if isinstance(item[2].body, reports.Report)]
         for reply in replies.values():
             require(reply.error, f"{reply} acknowledges what was not stored")
         checks.check_store(self.storage.sql, self.world, set())
@@ -83,12 +79,12 @@ class Referee:
         world = self.world
         world.now = now
         for name in sorted({run.worker for run in world.live if run.worker}):
-            if name not in self.greeted.values() and not is_alive(name):
+            if name not in self.greeted and not is_alive(name):
                 messages.lose(world, name)
         messages.fire_timers(world)
         messages.settle(world)
 
-    def _apply(self, name, peer, request, reply):
+    def _apply(self, name, peer, request, reply, is_alive):
         world, body = self.world, request.body
         if isinstance(body, commands.Explain):
             if not world.runs[body.run_id].ended:
@@ -97,18 +93,14 @@ class Referee:
         if isinstance(body, commands.Loans):
             checks.check_loans(world, reply.unwrap())
             return
-        if isinstance(body, reports.Once) and reply.error:
-            # A command that was undone halfway is refused outright, and leaves no outcome.
-            expected = self._answer(wire.Request(request.seq, body.command, name))
-            require(reply.error[0] == expected, f"{body} was refused")
-        elif isinstance(body, reports.Report):
+        if isinstance(body, reports.Report):
             require(not reply.error, f"{body} was refused")
             if isinstance(body, reports.Hello):
-                self.greeted[peer] = name
-            if peer in self.greeted:
-                messages.report(world, name, body)
-            if isinstance(body, reports.Gone):
-                self.greeted.pop(peer, None)
+                self.greeted[name] = peer
+            if self.greeted.get(name) is peer:
+                messages.report(world, name, body, is_alive(name))
+                if isinstance(body, reports.HungUp):
+                    del self.greeted[name]
         else:
             expected = self._answer(request)
             answer = reply.error[0] if reply.error else msgspec.json.encode(reply.value)

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 from contextlib import suppress
 
@@ -12,15 +13,18 @@ import psutil
 import giveway
 from support.waiting import LIMIT
 
+LEASE = 3  # seconds, on PostgreSQL
+
 
 class Site:
     def __init__(self, folder, db):
         self.folder = folder
         self.db = db
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIVEWAY_")}
-        self.env = {**inherited, "GIVEWAY_DB": db}
+        self.env = {**inherited, "GIVEWAY_DB": db, "GIVEWAY_LEASE": str(LEASE)}
         self.app = giveway.App(db)  # has no flows; for looking at runs and controlling them
         self._processes = []
+        self._machines = []
 
     def write(self, name, text):
         path = self.folder / name
@@ -55,7 +59,7 @@ class Site:
             process = subprocess.Popen(
                 [sys.executable, *map(str, args)],
                 cwd=self.folder,
-                env=self.env,
+                env={**self.env, "TMPDIR": self._machine()},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
@@ -63,6 +67,11 @@ class Site:
         process.log = log
         self._processes.append(process)
         return process
+
+    def _machine(self):
+        """Processes that share no temporary folder reach each other as if on different machines."""
+        self._machines.append(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        return self._machines[-1].name
 
     def close(self):
         for process in self._processes:
@@ -76,3 +85,5 @@ class Site:
             process.wait()
             print(process.log.read_text(errors="replace"), end="")  # shown if the test failed
         self.app.client.close()
+        for machine in self._machines:
+            machine.cleanup()

@@ -105,16 +105,31 @@ class Starter(Generic[P, R]):
         return stored
 
     def _start(self, params: list[str]) -> list[Run[R]]:
+        if self._options.get("connection") is not None:
+            return self._post(params)
         return self._handles(caller.send(*self._request(params)))
 
     async def _astart(self, params: list[str]) -> list[Run[R]]:
+        if self._options.get("connection") is not None:
+            return self._post(params)
         return self._handles(await caller.asend(*self._request(params)))
+
+    def _post(self, params: list[str]) -> list[Run[R]]:
+        if caller.port() is not None:
+            raise InvalidInput(
+                "A flow's own code cannot start with `connection`: a replay would start the run "
+                "again. Do it in the step that holds the transaction."
+            )
+        client = self._flow.app.client
+        return self._handles(client.post(self._command(params), self._options["connection"]))
+
+    def _command(self, params: list[str]) -> commands.Start:
+        spec, check_jdm = self._flow.spec, self._flow.check_jdm
+        return starting.start_command(spec, params, caller.actor(), self._options, check_jdm)
 
     def _request(self, params: list[str]) -> tuple[Any, str, object, commands.Start]:
         flow = self._flow
-        command = starting.start_command(
-            flow.spec, params, caller.actor(), self._options, flow.check_jdm
-        )
+        command = self._command(params)
         # Stored JSON keeps the order of a set or a dict, which may differ in another process.
         arguments = None if caller.port() is None else [flow.parameters.load(p) for p in params]
         return flow.app.declared_client(), f"start {flow.name}", arguments, command

@@ -114,7 +114,7 @@ def _environment(command: Command) -> dict[str, str]:
     if (scope := CURRENT.get()) is not None:
         order, run = scope.execution.order, Current(scope)
         env |= {
-            "GIVEWAY_DB": scope.execution.worker.db.name,
+            "GIVEWAY_DB": scope.execution.worker.db.location,
             "GIVEWAY_PROJECT": order.project,
             "GIVEWAY_RUN_ID": str(run.run_id),
             "GIVEWAY_TASK_ID": "" if order.task_id is None else str(order.task_id),

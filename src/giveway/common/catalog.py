@@ -1,5 +1,6 @@
 """What code declares about its flows and queues, as the scheduler needs to know it."""
 
+import re
 import string
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,7 +11,8 @@ from msgspec import Struct
 from giveway.common.errors import InvalidInput
 from giveway.common.status import OnBusy
 
-MAX_NAME = 500  # characters in the name of a project, flow, queue or step, or in a key
+MAX_NAME = 200  # characters in a name; three must fit one entry of a PostgreSQL index
+MAX_KEY = 1000
 MAX_NUMBER = 2**31 - 1  # slots, retries, and priorities of either sign
 
 
@@ -37,14 +39,14 @@ class FlowSpec(Struct, frozen=True, omit_defaults=True):
         values = msgspec.json.decode(self.key_defaults) | msgspec.json.decode(params)
         try:
             key = _KeyFormatter().vformat(self.key, (), values)
-        except (LookupError, TypeError, ValueError) as error:
+        except (LookupError, OverflowError, TypeError, ValueError) as error:
             raise InvalidInput(
                 f"The key {self.key!r} of flow {self.name!r} cannot be made from its parameters: "
                 f"{type(error).__name__}: {error}"
             ) from None
-        if len(key) > MAX_NAME or "\0" in key:
+        if len(key) > MAX_KEY or "\0" in key:
             raise InvalidInput(
-                f"The key of flow {self.name!r} must be at most {MAX_NAME} characters, with no NUL."
+                f"The key of flow {self.name!r} must be at most {MAX_KEY} characters, with no NUL."
             )
         return key
 
@@ -89,7 +91,11 @@ class _KeyFormatter(string.Formatter):
 def key_parameters(template: str) -> list[str]:
     """The parameters that a key template reads."""
     try:
-        fields = [field for _, field, _, _ in string.Formatter().parse(template)]
+        fields = []
+        for _, field, spec, _ in string.Formatter().parse(template):
+            if re.search(r"\d{4}|{", spec or ""):
+                raise ValueError("a width must be a number below 1000")
+            fields.append(field)
     except ValueError as error:
         raise InvalidInput(f"key {template!r} is not a valid template: {error}") from None
     return [_field_path(field)[0] for field in fields if field is not None]

@@ -167,6 +167,10 @@ class Loans(Query):
     """Answers [borrower, lender] pairs of run ids, for every queue."""
 
 
+class Workers(Query):
+    """Answers a dict for each worker that the scheduler knows."""
+
+
 class Watch(Query):
     """Answers `Verdict`s once the runs have ended; with `fail_fast`, the first bad one alone."""
 
@@ -191,4 +195,4 @@ Change = (
     | DispatchTask
     | Delivered
 )
-Command = Change | Explain | IsServed | Loans | Watch
+Command = Change | Explain | IsServed | Loans | Workers | Watch

@@ -32,7 +32,11 @@ class Drain(Report):
 
 
 class Gone(Report):
-    """The worker has left, or its connection has closed."""
+    """The worker leaves."""
+
+
+class HungUp(Report):
+    """Stands for the closing of a connection. The worker may be dead, or about to reconnect."""
 
 
 class RunReport(Report):
@@ -64,6 +68,10 @@ class Permit(RunReport):
     project: str
     limit: str
     interval: float
+
+
+class Confirm(RunReport):
+    """Answers True if the run is still this worker's, after a lapse of its lease."""
 
 
 class WaitSpec(Struct, array_like=True, gc=False):
@@ -118,5 +126,18 @@ class Notes(RunReport):
 
 
 AnyReport = (
-    Hello | Offer | Drain | Gone | Record | Once | Permit | Await | Wake | HandBack | Finish | Notes
+    Hello
+    | Offer
+    | Drain
+    | Gone
+    | HungUp
+    | Record
+    | Once
+    | Permit
+    | Confirm
+    | Await
+    | Wake
+    | HandBack
+    | Finish
+    | Notes
 )

@@ -1,4 +1,4 @@
-"""Carrying out a command while no scheduler is alive."""
+"""Carrying out a command with no scheduler's help."""
 
 import time
 from typing import Any
@@ -11,7 +11,7 @@ from giveway.common.wire import Reply, Request
 from giveway.kernel import starts
 from giveway.kernel.state import State
 from giveway.store import inbox, receipts, runs
-from giveway.store.database import Database, Sql
+from giveway.store.database import Database, Deposed, Sql
 from giveway.store.rendezvous import Rendezvous
 
 
@@ -19,16 +19,19 @@ def carry_out(db: Database, rendezvous: Rendezvous, request: Request) -> Reply |
     """None if another process is the scheduler after all, or is about to be."""
     command = request.body
     if isinstance(command, Start) and is_plain(command):
-        with db.writing() as sql:
+        with db.posting() as sql:
             receipt = receipts.find(sql, request.client, request.seq) if request.resent else None
             return Reply(request.seq, receipt[0] if receipt else post(sql, command))
-    lock = rendezvous.scheduler_lock()
-    if not lock.acquire():
+    term = rendezvous.elect(briefly=True)
+    if term is None:
         return None
     try:
-        return _as_scheduler(db, rendezvous, request)
+        return _as_scheduler(term.db, rendezvous, request)
+    except Deposed:
+        request.resent = True
+        return None
     finally:
-        lock.release()
+        term.release()
 
 
 def is_plain(start: Start) -> bool:
@@ -37,22 +40,22 @@ def is_plain(start: Start) -> bool:
 
 
 def post(sql: Sql, start: Start) -> list[int]:
-    """Store the runs, and leave them in the inbox for the next scheduler."""
+    """Store the runs, and leave them in the inbox for the scheduler."""
     spec, once = start.flow, start.idempotency_key
-    if once is not None and (
-        earlier := runs.with_idempotency_key(sql, spec.project, spec.name, once)
-    ):
-        return [earlier]
+    keys = [spec.key_for(params) for params in start.params]
+    if once is not None:
+        earlier = runs.with_idempotency_key(sql, spec.project, spec.name, once, wait=True)
+        if earlier is not None:
+            return [earlier]
     state = State()
     state.now = time.time()
-    origins = {}
-    for run_id, params in enumerate(start.params, runs.last_id(sql) + 1):
-        key = spec.key_for(params)
+    ids, origins = list(sql.new_run_ids(len(keys), None)), {}
+    for run_id, params, key in zip(ids, start.params, keys, strict=True):
         run = starts.new_run(state, run_id, spec, key, start.queue, start.priority, start.delay)
         origins[run] = runs.Origin.of(start, params)
     runs.save(sql, origins, origins, state.now)
-    inbox.add(sql, (run.id for run in origins))
-    return [run.id for run in origins]
+    inbox.add(sql, ids)
+    return ids
 
 
 def _as_scheduler(db: Database, rendezvous: Rendezvous, request: Request) -> Reply:
@@ -60,11 +63,9 @@ def _as_scheduler(db: Database, rendezvous: Rendezvous, request: Request) -> Rep
     from giveway.scheduler.scheduler import Scheduler
 
     peer = Peer()
-    if not request.resent:
-        request = Request(request.seq, request.body)  # no answer can be lost, so no receipt
-    Scheduler(db, rendezvous.worker_is_alive).process([(peer, request)], time.time())
+    scheduler = Scheduler(db, rendezvous.worker_is_alive, rendezvous.folder.bury)
+    scheduler.process([(peer, request)], time.time())
     reply: Any = peer.outbox[0]
     # In the shape that it would have had over the socket.
-    return Reply(
-        reply.seq, msgspec.msgpack.decode(msgspec.msgpack.encode(reply.value)), reply.error
-    )
+    value = msgspec.msgpack.decode(msgspec.msgpack.encode(reply.value))
+    return Reply(reply.seq, value, reply.error)

@@ -5,7 +5,6 @@ import socket
 import threading
 import time
 from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -13,19 +12,19 @@ import msgspec
 from giveway.common import forking, wire
 from giveway.common.catalog import Catalog
 from giveway.common.commands import Command, Declare, IsServed, Start, Watch
-from giveway.common.errors import NotFound
+from giveway.common.errors import InvalidInput, NotFound, StorageError
 from giveway.common.outcomes import Verdict
 from giveway.common.status import Status
 from giveway.common.wire import Reply, Request
 from giveway.operations import alone
-from giveway.store import catalog, runs
+from giveway.store import catalog, runs, schema
 from giveway.store.database import Database, Sql
+from giveway.store.opening import open_database
 from giveway.store.rendezvous import Rendezvous
-from giveway.store.sqlite import Sqlite
 
-_ELECTION_POLL = 0.005  # seconds between tries, while another process is becoming the scheduler
 _RESULT_POLL = 0.05  # seconds between looks at a run, while there is no scheduler to tell of it
 _CANCEL_POLL = 0.5
+_OUTAGE = 60.0  # seconds for which a wait rides out a database that is down
 
 
 class _Line:
@@ -63,23 +62,52 @@ class Client:
 
     def __init__(self, location: str, *, create: bool = True) -> None:
         self.location = location
-        self.rendezvous = Rendezvous(Path(location))
         self._create = create
-        self._db: Database | None = None
+        self._opened: tuple[Database, Rendezvous] | None = None
+        self._posted = self._settled = 0  # starts left in the inbox; those that a pass has followed
         self._lines: list[_Line] = []
         forking.disown_in_children(self)
 
     @property
     def db(self) -> Database:
-        if self._db is None:
-            self._db = Sqlite(Path(self.location), create=self._create)
-        return self._db
+        return (self._opened or self._open())[0]
+
+    @property
+    def rendezvous(self) -> Rendezvous:
+        return (self._opened or self._open())[1]
 
     def reading(self) -> AbstractContextManager[Sql]:
+        """It sees this client's own commands, and the pass that followed each."""
+        if self._settled < (posted := self._posted):
+            self.is_served(0)  # any request has the scheduler empty the inbox first
+            self._settled = posted
         return self.db.reading()
 
+    def post(self, start: Start, connection: object) -> list[int]:
+        """Start in the caller's transaction: the runs exist only if that commits."""
+        from giveway.store import borrowed
+
+        if not alone.is_plain(start):
+            raise InvalidInput(
+                "A start with `connection` cannot look at other runs, so it takes neither "
+                "force_removal nor a flow with on_busy."
+            )
+        if self._opened is None and not borrowed.holds_a_lock(connection):
+            self._open()  # which makes the tables
+        with borrowed.borrow(connection) as theirs:
+            if self._opened is not None:
+                with self.db.reading() as ours:
+                    if schema.database_id(ours) != schema.database_id(theirs):
+                        raise InvalidInput(f"That connection is not to {self.db.name}.")
+            return alone.post(theirs, start)
+
     def send(self, command: Command) -> Any:
-        """Answers once the command and the pass after it are on disk."""
+        """Answers once the command is on disk."""
+        if type(command) is Start and self.rendezvous.posts_starts and alone.is_plain(command):
+            with self.db.posting() as sql:
+                run_ids = alone.post(sql, command)
+            self._posted += 1
+            return run_ids
         line = self._take_line()
         request = line.next_request(command)
         try:
@@ -97,7 +125,7 @@ class Client:
                         self._ring(line)
                     break
                 else:
-                    time.sleep(_ELECTION_POLL)
+                    time.sleep(self.rendezvous.poll)
         except BaseException:
             line.drop()  # its answer may still come, and must not be taken for the next one's
             raise
@@ -134,6 +162,27 @@ class Client:
         if timeout == 0:
             return self._stored_verdicts(run_ids, fail_fast)
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        _ = self.db  # a database that cannot be opened at all is no outage
+        failing_since = None
+        while True:
+            tried_at = time.monotonic()
+            try:
+                return self._watch(run_ids, fail_fast, deadline, cancelled)
+            except StorageError:
+                now = time.monotonic()
+                if failing_since is None or now - tried_at > _OUTAGE:
+                    failing_since = now
+                if now > min(deadline, failing_since + _OUTAGE):
+                    raise
+                time.sleep(_CANCEL_POLL)
+
+    def _watch(
+        self,
+        run_ids: list[int],
+        fail_fast: bool,
+        deadline: float,
+        cancelled: threading.Event | None,
+    ) -> list[Verdict] | None:
         line = self._take_line()
         try:
             while True:
@@ -153,17 +202,21 @@ class Client:
 
     def close(self) -> None:
         self.disown()
-        if self._db is not None:
-            self._db.close()
+        if self._opened is not None:
+            self.rendezvous.close()
+            self.db.close()
 
     def disown(self) -> None:
         self._lines.clear()
+
+    def _open(self) -> tuple[Database, Rendezvous]:
+        self._opened = open_database(self.location, create=self._create)
+        return self._opened
 
     def _take_line(self) -> _Line:
         try:
             return self._lines.pop()
         except IndexError:
-            _ = self.db  # says so if the file is no database, before anything is made beside it
             return _Line()
 
     def _transmit(self, line: _Line, request: Request) -> bool:

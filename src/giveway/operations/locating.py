@@ -1,9 +1,11 @@
 """Which database is meant."""
 
 import os
+import re
 from pathlib import Path
 
 from giveway.common.errors import InvalidInput
+from giveway.store.opening import is_postgres
 
 
 def database(given: str | os.PathLike[str] | None, flows_folder: Path) -> str:
@@ -15,7 +17,13 @@ def database(given: str | os.PathLike[str] | None, flows_folder: Path) -> str:
         return str(
             (folder.parent if folder.name == "flows" else folder) / ".giveway" / "giveway.db"
         )
+    # As SQLAlchemy and some hosts write it.
+    name = re.sub(r"(?i)^postgres(ql)?(\+\w+)?://", "postgresql://", name.strip())
+    if is_postgres(name):
+        return name
+    if "password=" in name:
+        raise InvalidInput("db must be a path or a postgresql:// URL, not `key=value` settings.")
     if "://" in name or name == ":memory:":
         shown = name.partition("://")[0]  # the rest may hold a password
-        raise InvalidInput(f"db must be the path of an SQLite file, and {shown!r} is not one.")
+        raise InvalidInput(f"db must be a path or a postgresql:// URL, and {shown!r} is neither.")
     return str(Path(name).expanduser().resolve())

@@ -20,6 +20,7 @@ class StartOptions(TypedDict, total=False):
     queued_by: str | None
     jdm: Mapping[str, Any] | None
     keep_jdm: bool
+    connection: object
 
 
 def start_command(

@@ -13,7 +13,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from queue import Empty, SimpleQueue
 
 from giveway.common.errors import GivewayError
@@ -117,29 +117,16 @@ class Supervisor:
                 child.kill_group()
 
     def _supervise(self, client: Client, first: _Child, on_ready: Callable[[Client], None]) -> None:
-        _ = client.db
-        presence = client.rendezvous.supervisors_lock()
-        presence.acquire(shared=True, wait=True)
         candidate = Candidate(client, yields_to_supervisors=False)
-        stopped = threading.Event()
-
-        def stand_for_ever() -> None:
-            while not stopped.is_set():
-                if candidate.stand(wait=True):
-                    candidate.await_end_of_term()
-                stopped.wait(0.1)
-
-        threading.Thread(target=stand_for_ever, name="giveway-election", daemon=True).start()
-        try:
+        with ExitStack() as leaving:
+            leaving.callback(candidate.withdraw)
+            leaving.enter_context(client.rendezvous.supervising())
+            threading.Thread(target=candidate.stand_for_ever, daemon=True).start()
             first.begin()
             on_ready(client)
             while (news := self._news.get()) is not None:
                 self._hear(*news)
             self._drain()
-        finally:
-            stopped.set()
-            presence.release()
-            candidate.withdraw()
 
     def _hear(self, child: _Child, kind: str, text: str) -> None:
         if kind == _ENDED:

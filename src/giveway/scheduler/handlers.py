@@ -28,6 +28,7 @@ _HANDLERS: dict[type, Callable[[Ledger, Any], Any]] = {
     commands.DispatchTask: tasks.dispatch,
     commands.Explain: queries.explain,
     commands.IsServed: queries.is_served,
+    commands.Workers: queries.workers,
     commands.Loans: queries.loans,
 }
 

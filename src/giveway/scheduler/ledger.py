@@ -1,8 +1,9 @@
 """The kernel's state, and the writing of its changes into the open transaction."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import msgspec
 
@@ -16,6 +17,8 @@ from giveway.kernel.state import Effects, Order, WaitEnd
 from giveway.scheduler.timetable import Timetable
 from giveway.store import catalog, events, outcomes, restore, runs, tasks, waits
 from giveway.store.database import Sql
+
+_REMEMBERED = 20_000
 
 
 class Undo(Exception):
@@ -43,6 +46,8 @@ class Ledger:
         self.last_run_id = runs.last_id(sql)
         self.last_task_id = tasks.last_id(sql)
         self.last_event = events.last_seq(sql)
+        self.receipts: dict[int, tuple[int, Any]] = {}  # of the connected clients
+        self._inputs: dict[Run, runs.Inputs] = {}
         # Not yet written.
         self.origins: dict[Run, runs.Origin] = {}
         self.outcomes: list[tuple[int, Outcome]] = []
@@ -50,9 +55,15 @@ class Ledger:
         self.orders: list[tuple[str, Downstream]] = []
         self.ended: list[Run] = []
 
-    def next_run_id(self) -> int:
-        self.last_run_id += 1
-        return self.last_run_id
+    def new_run_ids(self, count: int) -> Sequence[int]:
+        ids = self.sql.new_run_ids(count, self.last_run_id)
+        self.last_run_id = max(ids, default=self.last_run_id)
+        return ids
+
+    def remember(self, run: Run, inputs: runs.Inputs) -> None:
+        """Spare the hand-off to a queued run a read."""
+        if len(self._inputs) < _REMEMBERED and len(inputs.params) <= runs.SMALL_INPUTS:
+            self._inputs[run] = inputs
 
     def project(self, name: str) -> catalog.Project:
         if name not in self.projects:
@@ -100,9 +111,14 @@ class Ledger:
         effects, state.effects = state.effects, Effects()
         if effects.runs:
             runs.save(sql, effects.runs, self.origins, state.now)
-            self.ended += [run for run in effects.runs if run.ended_at is not None]
         for order, worker_id, run, epoch in effects.orders:
             self.orders.append((worker_id, self._message(order, run, epoch)))
+        for run in effects.runs:
+            if run.ended_at is not None:
+                self.ended.append(run)
+                self._inputs.pop(run, None)
+            elif not run.going and (origin := self.origins.get(run)) and origin.jdm is None:
+                self.remember(run, runs.Inputs(origin.params, None, False))
         self.origins.clear()
         if effects.events:
             events.append(sql, self.last_event, state.now, effects.events)
@@ -131,7 +147,8 @@ class Ledger:
         if (origin := self.origins.get(run)) is not None:
             params, own, keep = origin.params, origin.jdm, origin.keep_jdm
         else:
-            params, own, keep = runs.as_started(self.sql, run.id)
+            inputs = self._inputs.pop(run, None)
+            params, own, keep = inputs or runs.as_started(self.sql, run.id)
         flow = (run.route.flow.project, run.route.flow.name)
         jdm = self.kept_mappings.get(flow)
         if own is not None:

@@ -1,6 +1,6 @@
 """Questions that only the live state can answer."""
 
-from giveway.common.commands import Explain, IsServed, Loans
+from giveway.common.commands import Explain, IsServed, Loans, Workers
 from giveway.kernel import lending, why
 from giveway.scheduler.ledger import Ledger
 from giveway.store import runs
@@ -31,3 +31,20 @@ def loans(ledger: Ledger, _: Loans) -> list[tuple[int, int]]:
         lending.settle(ledger.state, queue)
         pairs += [(loan.borrower.id, loan.lender.id) for loan in queue.loans.values()]
     return pairs
+
+
+def workers(ledger: Ledger, _: Workers) -> list[dict[str, object]]:
+    return [
+        {
+            "id": worker.id,
+            "status": "working" if worker.taking else "draining" if worker.flows else "unreachable",
+            "queues": None if worker.queues is None else sorted(worker.queues),
+            "flows": [
+                {"project": project, "name": name, "version": version}
+                for (project, name), version in sorted(worker.flows.items())
+            ],
+            "escorts": worker.escorts,
+            "runs": [run.id for run in worker.runs],
+        }
+        for worker in ledger.state.workers.values()
+    ]

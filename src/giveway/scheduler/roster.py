@@ -42,14 +42,20 @@ class Roster:
         return not state.workers.keys() <= self.peers.keys()
 
     def lose_the_dead(self, state: State) -> None:
-        """Of the workers that had runs under an earlier scheduler, and have not come back."""
+        """Of the workers that are not connected: since an election, or since they hung up."""
         for worker in list(state.workers.values()):
             if worker.id not in self.peers and not self._is_alive(worker.id):
-                workforce.lose(state, worker)
+                self._lose(state, worker)
+
+    def lapsed(self) -> list[Peer]:
+        return [peer for worker_id, peer in self.peers.items() if not self._is_alive(worker_id)]
 
     def take(self, ledger: Ledger, peer: Peer, report: reports.Report) -> None:
         state = ledger.state
         if isinstance(report, reports.Hello):
+            for earlier, said in {**self._hellos, **self._staged}.items():
+                if said is not None and said.worker_id == report.worker_id:
+                    self._staged[earlier] = None
             self._join(ledger, peer, report)
             _square(ledger, state.workers[report.worker_id], report.held)
             return
@@ -61,10 +67,18 @@ class Roster:
         elif isinstance(report, reports.Drain):
             self._staged[peer] = msgspec.structs.replace(hello, draining=True)
             workforce.drain(state, state.workers[hello.worker_id])
-        elif isinstance(report, reports.Gone):
+        else:
             self._staged[peer] = None
-            workforce.lose(state, state.workers[hello.worker_id])
-            self._bury(hello.worker_id)
+            worker = state.workers[hello.worker_id]
+            # Only its death frees its runs: a worker that has merely lost its way still executes.
+            if isinstance(report, reports.HungUp) and self._is_alive(worker.id):
+                workforce.drain(state, worker)
+            else:
+                self._lose(state, worker)
+
+    def _lose(self, state: State, worker: Worker) -> None:
+        self._bury(worker.id)
+        workforce.lose(state, worker)
 
     def _join(self, ledger: Ledger, peer: Peer, hello: reports.Hello) -> None:
         self._staged[peer] = hello
@@ -93,5 +107,6 @@ def _square(ledger: Ledger, worker: Worker, held: dict[int, int]) -> None:
             pauses.tell(state, Order.HALT, run)
     for run_id in held:
         known = state.runs.get(run_id)
-        if known is None or known.worker_id != worker.id or (known.ending and not known.executing):
+        is_lost = known is None or known.worker_id != worker.id or known.crashes > 0
+        if known is None or ((is_lost or known.ending) and known not in worker.runs):
             ledger.orders.append((worker.id, Forget(run_id)))

@@ -171,6 +171,7 @@ _WHILE_EXECUTING: dict[type, Callable[[Ledger, Run, Any], Any]] = {
     reports.Record: _record,
     reports.Once: _once,
     reports.Permit: _permit,
+    reports.Confirm: lambda *_: True,
     reports.Await: _await,
     reports.Finish: _finish,
     reports.HandBack: _hand_back,

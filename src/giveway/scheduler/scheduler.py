@@ -15,7 +15,7 @@ from giveway.scheduler.peer import Peer
 from giveway.scheduler.roster import Roster
 from giveway.scheduler.watchers import Watcher, Watchers
 from giveway.store import inbox, receipts
-from giveway.store.database import Database, Sql
+from giveway.store.database import Database, Deposed, Sql
 
 log = logging.getLogger("giveway")
 
@@ -60,6 +60,8 @@ class Scheduler:
                 failed = [item for item in batch if item[1] is poisoned.request]
                 batch = [item for item in batch if item[1] is not poisoned.request]
                 refused += [(peer, _refusal(request, poisoned.error)) for peer, request in failed]
+            except Deposed:
+                raise
             except StorageError as error:
                 log.error("%s", error)
                 self.ledger = None
@@ -69,6 +71,19 @@ class Scheduler:
                     else:
                         refused.append((peer, _refusal(request, error)))
                 return _post(refused, {})
+            except Exception as error:
+                self.ledger = None
+                if not batch:
+                    raise
+                return {**dict.fromkeys(self._one_by_one(batch, now, error)), **_post(refused, {})}
+
+    def _one_by_one(self, batch: Batch, now: float, error: Exception) -> list[Peer]:
+        """The writing failed on what some request brought. Find which, and let the others by."""
+        if len(batch) > 1:
+            return [peer for item in batch for peer in self.process([item], now)]
+        peer, request = batch[0]
+        peer.outbox.append(_refusal(request, _our_fault(request, error)))
+        return [peer]
 
     def part_with(self, peer: Peer) -> Batch:
         """The peer's connection has closed. Answers what the next batch must do about that."""
@@ -76,7 +91,14 @@ class Scheduler:
         if peer.client:
             self._left.append(peer.client)
             return []
-        return [(peer, Request(0, reports.Gone()))]
+        return [(peer, Request(0, reports.HungUp()))]
+
+    def lapsed(self) -> list[Peer]:
+        """Workers that are still connected, though their lease has run out."""
+        try:
+            return self._roster.lapsed()
+        except StorageError:
+            return []
 
     def next_due(self, now: float) -> float | None:
         """When a batch is needed though nobody asks."""
@@ -100,8 +122,7 @@ class Scheduler:
         ledger.sql, state.now = sql, now
         if self._roster.has_absent(state):
             self._roster.lose_the_dead(state)
-        if inbox.has_runs(sql):
-            starting.admit_inbox(ledger)
+        starting.admit_inbox(ledger)
         waits.fire_timers(state)
         starting.fire_schedules(ledger)
         passes.settle(state, ledger.dispatch)
@@ -110,7 +131,10 @@ class Scheduler:
             try:
                 answer = self._answer(ledger, peer, request)
                 if request.client and not isinstance(request.body, Query):
-                    new_receipts[request.client] = (request.seq, answer)
+                    new_receipts[request.client] = ledger.receipts[request.client] = (
+                        request.seq,
+                        answer,
+                    )
                 passes.settle(state, ledger.dispatch)
             except StorageError:
                 raise
@@ -121,15 +145,15 @@ class Scheduler:
             except Exception as error:
                 if self._db.is_fault(error):
                     raise
-                log.exception("A fault in giveway, at %s", type(request.body).__name__)
-                raise _Poisoned(request, GivewayError(f"A fault in giveway: {error!r}")) from None
+                raise _Poisoned(request, _our_fault(request, error)) from None
             answers.append((peer, request, answer))
         ledger.flush()
         if new_receipts:
             receipts.save(sql, new_receipts, now)
         if self._left:
             receipts.discard(sql, self._left)
-            self._left = []
+            while self._left:
+                ledger.receipts.pop(self._left.pop(), None)
         return answers
 
     def _load(self, sql: Sql, now: float) -> Ledger:
@@ -147,6 +171,10 @@ class Scheduler:
         peer.client = request.client
         if isinstance(body, Watch):
             return Watcher(ledger, body)
+        # Through a tunnel, a request can arrive after its own second copy.
+        seq, answer = ledger.receipts.get(request.client, (-1, None))
+        if request.seq <= seq:
+            return answer
         if request.resent and (found := receipts.find(ledger.sql, request.client, request.seq)):
             return found[0]
         return handlers.carry_out(ledger, body)
@@ -177,11 +205,16 @@ class Scheduler:
         return _post(replies, hurried)
 
 
-def _post(replies: list[tuple[Peer, Reply]], hurried: dict[Peer, None]) -> Iterable[Peer]:
+def _post(replies: list[tuple[Peer, Reply]], hurried: dict[Peer, None]) -> dict[Peer, None]:
     for peer, reply in replies:
         peer.outbox.append(reply)
         hurried[peer] = None
     return hurried
+
+
+def _our_fault(request: Request, error: Exception) -> GivewayError:
+    log.error("A fault in giveway, at %s", type(request.body).__name__, exc_info=error)
+    return GivewayError(f"A fault in giveway: {error!r}")
 
 
 def _refusal(request: Request, error: GivewayError) -> Reply:

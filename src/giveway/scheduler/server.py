@@ -4,6 +4,7 @@ import select
 import socket
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import msgspec
 
@@ -46,6 +47,10 @@ class Server:
                 if time.monotonic() >= next_tick:
                     next_tick = time.monotonic() + _TICK
                     self._stopping = self._stopping or should_step_down()
+                    for peer in scheduler.lapsed():
+                        assert isinstance(peer, _Connection)
+                        with suppress(OSError):
+                            peer.sock.shutdown(socket.SHUT_RDWR)
                     due = 0.0 if scheduler.has_mail() else due
                 now = time.time()
                 if batch or (due is not None and due <= now):

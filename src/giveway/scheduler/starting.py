@@ -2,11 +2,12 @@
 
 from contextlib import suppress
 
-from giveway.common.commands import Actor, Start
+from giveway.common.commands import Actor, SaveProject, Start
 from giveway.common.errors import GivewayError, InvalidInput, Refused
 from giveway.common.status import OnBusy, WaitKind
 from giveway.kernel import lifecycle, starts
 from giveway.kernel.model import Run, Task, Wait
+from giveway.scheduler import settings
 from giveway.scheduler.ledger import Ledger
 from giveway.store import inbox, runs, tasks
 
@@ -22,7 +23,9 @@ def start(
     if once is not None:
         ledger.flush()
         if (
-            earlier := runs.with_idempotency_key(ledger.sql, spec.project, spec.name, once)
+            earlier := runs.with_idempotency_key(
+                ledger.sql, spec.project, spec.name, once, wait=False
+            )
         ) is not None:
             return [earlier]
     priority, parent_id = command.priority, None
@@ -30,14 +33,14 @@ def start(
         parent_id = caller.id
         priority = starts.inherited_priority(spec, caller) if priority is None else priority
     skips = spec.on_busy is OnBusy.SKIP and not command.force_removal
+    fresh = iter(() if skips else ledger.new_run_ids(len(keys)))
     ids = []
     for params, key in zip(command.params, keys, strict=True):
         if skips and (busy := starts.busy_with(state.flow(spec.project, spec.name), key)):
             ids.append(busy[0].id)
             continue
-        run = starts.new_run(
-            state, ledger.next_run_id(), spec, key, command.queue, priority, command.delay
-        )
+        run_id = next(fresh, None) or ledger.new_run_ids(1)[0]
+        run = starts.new_run(state, run_id, spec, key, command.queue, priority, command.delay)
         run.schedule = schedule
         run.parent = None if command.detached else caller
         ledger.origins[run] = runs.Origin.of(command, params, parent_id)
@@ -65,12 +68,18 @@ def fire_schedules(ledger: Ledger) -> None:
 
 def admit_inbox(ledger: Ledger) -> None:
     state = ledger.state
-    for stored in runs.by_ids(ledger.sql, state, inbox.take(ledger.sql)):
-        run = stored.run
+    found = runs.in_inbox(ledger.sql, state)
+    for run, inputs in found:
         ledger.last_run_id = max(ledger.last_run_id, run.id)
         run.position = state.last_position = max(state.last_position + 1, run.id)
+        if run.route.flow.project not in ledger.projects:
+            settings.save_project(ledger, SaveProject(run.route.flow.project))
+        if inputs is not None:
+            ledger.remember(run, inputs)
         ledger.list_queue(run.route)
         lifecycle.enqueue(state, run)
+    if found:
+        inbox.remove(ledger.sql, (run.id for run, _ in found))
 
 
 def dispatch(ledger: Ledger, task: Task, by: Actor, plan: Run | None = None) -> Run:
@@ -88,7 +97,7 @@ def dispatch(ledger: Ledger, task: Task, by: Actor, plan: Run | None = None) -> 
     branch = None if row.queue else next(filter(None, branches), None)
     queue = row.queue or branch or spec.queue or MAIN_QUEUE
     priority = None if plan is None else starts.inherited_priority(spec, plan)
-    run = starts.new_run(ledger.state, ledger.next_run_id(), spec, key, queue, priority)
+    run = starts.new_run(ledger.state, ledger.new_run_ids(1)[0], spec, key, queue, priority)
     run.task, run.parent = task, plan
     ledger.origins[run] = runs.Origin(row.params, by, plan.id if plan else None)
     if branch is None:

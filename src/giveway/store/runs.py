@@ -7,10 +7,12 @@ import msgspec
 from msgspec import Struct
 
 from giveway.common.commands import Actor, Start
+from giveway.common.errors import Refused
 from giveway.common.outcomes import Verdict
 from giveway.common.status import Status
 from giveway.kernel.model import Ending, Run
 from giveway.kernel.state import State
+from giveway.store import inbox
 from giveway.store.database import Row, Sql, rows_for, scalar
 
 
@@ -59,6 +61,17 @@ class Origin(NamedTuple):
         return cls(params, start.by, parent_id, once, start.detached, start.jdm, start.keep_jdm)
 
 
+class Inputs(NamedTuple):
+    """What a run begins with."""
+
+    params: str
+    jdm: str | None
+    keep_jdm: bool
+
+
+SMALL_INPUTS = 1000  # characters of parameters that are worth keeping in memory while queued
+
+
 class Stored(NamedTuple):
     """A run read back, before it is tied to its parent and task."""
 
@@ -83,10 +96,9 @@ _FIXED = (
 )
 _INSERT = f"INSERT INTO giveway_runs ({_CHANGING}, {_FIXED}) VALUES ({', '.join('?' * 28)})"
 _UPDATE = f"UPDATE giveway_runs SET ({_CHANGING}) = ({', '.join('?' * 14)}) WHERE id = ?"
-_SELECT = """
-    SELECT id, project, flow, queue, run_key, task_id, parent_id, terms, standing, status, priority,
-        position, attempt, epoch, worker, lent_by, began_at, ended_at, stop_reason, error
-    FROM giveway_runs"""
+_RESTORED = """id, project, flow, queue, run_key, task_id, parent_id, terms, standing, status, priority,
+        position, attempt, epoch, worker, lent_by, began_at, ended_at, stop_reason, error"""
+_SELECT = f"SELECT {_RESTORED} FROM giveway_runs"
 
 
 def save(sql: Sql, runs: Iterable[Run], origins: dict[Run, Origin], now: float) -> None:
@@ -171,8 +183,17 @@ def _fixed(run: Run, origin: Origin, now: float) -> tuple[Any, ...]:
 
 def live(sql: Sql, state: State) -> Iterator[Stored]:
     """Every run that has not ended, except those still in the inbox."""
-    where = "WHERE ended_at IS NULL AND id NOT IN (SELECT run_id FROM giveway_inbox)"
+    where = "WHERE ended_at IS NULL AND NOT EXISTS (SELECT 1 FROM giveway_inbox WHERE run_id = id)"
     return (_restore(row, state) for row in sql.stream(f"{_SELECT} {where}"))
+
+
+def in_inbox(sql: Sql, state: State) -> list[tuple[Run, Inputs | None]]:
+    """The oldest first, with the inputs of those where they are small."""
+    rows = sql.rows(
+        f"""SELECT {_RESTORED}, CASE WHEN jdm_info IS NULL AND length(params) <= {SMALL_INPUTS}
+        THEN params END FROM giveway_runs WHERE id {sql.among(inbox.RUN_IDS)} ORDER BY id"""
+    )
+    return [(_restore(row, state).run, row[-1] and Inputs(row[-1], None, False)) for row in rows]
 
 
 def by_ids(sql: Sql, state: State, ids: Iterable[int]) -> list[Stored]:
@@ -222,14 +243,14 @@ def _restore(row: Row, state: State) -> Stored:
 
 
 def last_id(sql: Sql) -> int:
+    """Pruning keeps the newest run, so that no id is used twice."""
     return int(scalar(sql, "SELECT max(id) FROM giveway_runs") or 0)
 
 
-def as_started(sql: Sql, run_id: int) -> tuple[str, str | None, bool]:
-    """Its parameters, the mapping that its start carried, and whether the flow is to keep that."""
+def as_started(sql: Sql, run_id: int) -> Inputs:
     statement = "SELECT params, jdm_info, terms FROM giveway_runs WHERE id = ?"
     params, jdm, terms = sql.rows(statement, (run_id,))[0]
-    return params, jdm, jdm is not None and read_terms(terms).keep_jdm
+    return Inputs(params, jdm, jdm is not None and read_terms(terms).keep_jdm)
 
 
 def as_begun(sql: Sql, run_id: int) -> tuple[str, str | None]:
@@ -242,7 +263,10 @@ def set_jdm(sql: Sql, run_id: int, jdm: str) -> None:
     sql.run("UPDATE giveway_runs SET jdm = ? WHERE id = ?", (jdm, run_id))
 
 
-def with_idempotency_key(sql: Sql, project: str, flow: str, key: str) -> int | None:
+def with_idempotency_key(sql: Sql, project: str, flow: str, key: str, *, wait: bool) -> int | None:
+    """If there is none, the key is this transaction's to use."""
+    if not sql.claim(repr((project, flow, key)), wait=wait):
+        raise Refused(f"Another transaction is starting {flow!r} with idempotency key {key!r}.")
     statement = "SELECT id FROM giveway_runs WHERE project = ? AND flow = ? AND idempotency_key = ?"
     found: int | None = scalar(sql, statement, (project, flow, key))
     return found

@@ -12,6 +12,7 @@ class Dialect(NamedTuple):
     given_id: str  # one that the writer numbers
     blob: str
     clustered: str  # stores a table in the order of its primary key
+    own_tables: str = ""  # for electing and for talking, where the file system does not serve
 
 
 _FORMAT_1 = """
@@ -20,7 +21,7 @@ CREATE TABLE giveway_meta (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE giveway_projects (
     id {serial},
     name TEXT NOT NULL UNIQUE,
-    slots INTEGER NOT NULL DEFAULT 1,
+    slots BIGINT NOT NULL DEFAULT 1,
     default_flow TEXT
 );
 INSERT INTO giveway_projects (name) VALUES ('default');
@@ -28,8 +29,8 @@ INSERT INTO giveway_projects (name) VALUES ('default');
 CREATE TABLE giveway_queues (
     project TEXT NOT NULL,
     name TEXT NOT NULL,
-    slots INTEGER,  -- null follows the project
-    declared INTEGER,  -- what the code last said, so that only an edit undoes a live change
+    slots BIGINT,  -- null follows the project
+    declared BIGINT,  -- what the code last said, so that only an edit undoes a live change
     PRIMARY KEY (project, name)
 );
 
@@ -38,7 +39,7 @@ CREATE TABLE giveway_flows (
     project TEXT NOT NULL,
     name TEXT NOT NULL,
     spec TEXT NOT NULL,
-    held INTEGER NOT NULL DEFAULT 0,
+    held BIGINT NOT NULL DEFAULT 0,
     import_error TEXT,
     jdm TEXT,  -- the mapping that starts have asked to keep
     UNIQUE (project, name)
@@ -50,9 +51,9 @@ CREATE TABLE giveway_runs (
     flow TEXT NOT NULL,
     queue TEXT NOT NULL,
     status TEXT NOT NULL,
-    priority INTEGER NOT NULL,
+    priority BIGINT NOT NULL,
     position BIGINT NOT NULL,
-    attempt INTEGER NOT NULL,
+    attempt BIGINT NOT NULL,
     epoch BIGINT NOT NULL,
     worker TEXT,
     lent_by BIGINT,
@@ -96,7 +97,7 @@ CREATE TABLE giveway_outcomes (
     kind TEXT NOT NULL,
     digest TEXT NOT NULL,
     status TEXT NOT NULL,
-    attempt INTEGER NOT NULL,
+    attempt BIGINT NOT NULL,
     started_at DOUBLE PRECISION NOT NULL,
     ended_at DOUBLE PRECISION NOT NULL,
     value TEXT NOT NULL,
@@ -201,6 +202,7 @@ CREATE TABLE giveway_receipts (
     at DOUBLE PRECISION NOT NULL,
     answer {blob} NOT NULL
 );
+{own_tables}
 """
 
 MIGRATIONS = [_FORMAT_1]

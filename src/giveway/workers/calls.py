@@ -115,6 +115,7 @@ async def step(port: Port, code: StepCode, args: tuple[Any, ...], kwargs: dict[s
         if execution.worker.draining:
             await port.stand_down()
         journal.replays = 0
+        execution.confirm()
         fresh = await _attempt(port, code, name, fingerprint, attempt, args, kwargs)
     outcome = await _deliver(port, name, fingerprint)
     if fresh is not None:

@@ -56,6 +56,7 @@ class Execution:
         self._closed: list[str] = []
         self._has_paused = False
         self._sending = threading.Lock()
+        self._lapses = 0
         self._bell: SimpleQueue[None] = SimpleQueue()
 
     def main(self) -> None:
@@ -91,6 +92,13 @@ class Execution:
             raise Unwind
         if self.mismatch is not None:
             raise self.mismatch
+
+    def confirm(self) -> None:
+        """Before a step. If the worker's lease has lapsed, the run may be another's by now."""
+        lapses = self.worker.presence.lapses()
+        if lapses != self._lapses:
+            self.ask(reports.Confirm(self.run_id, self.epoch))
+            self._lapses = -1 if lapses is None else lapses
 
     def ask(self, report: reports.AnyReport) -> Any:
         """Answers None only to a run that may not go on here."""

@@ -1,10 +1,14 @@
 """One execution's view of its run's stored outcomes."""
 
+import time
 from collections.abc import Callable
 
+from giveway.common.errors import StorageError
 from giveway.common.outcomes import Outcome, Result
 from giveway.store import outcomes
 from giveway.store.database import Database
+
+_OUTAGE_POLL = 0.5  # seconds
 
 
 class Journal:
@@ -36,9 +40,7 @@ class Journal:
         return outcome
 
     def catch_up(self) -> None:
-        with self._db.reading() as sql:
-            news = outcomes.after(sql, self._run_id, self.read_up_to)
-        for outcome in news:
+        for outcome in self._read():
             self._add(outcome)
 
     def stored(self, outcome: Outcome) -> None:
@@ -47,6 +49,14 @@ class Journal:
             self._add(outcome)
         else:
             self.catch_up()
+
+    def _read(self) -> list[Outcome]:
+        while True:
+            try:
+                with self._db.reading() as sql:
+                    return outcomes.after(sql, self._run_id, self.read_up_to)
+            except StorageError:
+                time.sleep(_OUTAGE_POLL)  # an outage is no fault of the run's
 
     def _add(self, outcome: Outcome) -> None:
         self.read_up_to = outcome.seq

@@ -11,7 +11,7 @@ from typing import Any
 from giveway.common import forking, reports, wire
 from giveway.common.errors import GivewayError
 from giveway.common.wire import Downstream, Reply, Request
-from giveway.store.rendezvous import hang_up
+from giveway.store.folder import hang_up
 
 _HELLO = 0  # its sequence number, on every connection
 

@@ -2,6 +2,7 @@
 
 import os
 import queue
+import re
 import socket
 import threading
 import time
@@ -44,7 +45,8 @@ class Worker:
         stop_grace: float = STOP_GRACE,
     ) -> None:
         """With `echo`, what runs print also goes to this process's own output."""
-        self.id = f"{os.getpid()}-{os.urandom(4).hex()}"
+        host = re.sub(r"[^\w-]", "", socket.gethostname().partition(".")[0], flags=re.ASCII)[:40]
+        self.id = f"{host}-{os.getpid()}-{os.urandom(4).hex()}"
         self.db = db
         self.echo = echo
         self.stop_grace = stop_grace
@@ -53,8 +55,8 @@ class Worker:
         self.link = Link(connect, self._hello, self._obey)
         self.threads = Threads()
         self.closing = ExitStack()  # unwound once the worker has really left
-        self._alive = rendezvous.worker_lock(self.id)
-        self.guardian = Guardian(rendezvous.trees_of(self.id))
+        self.presence = rendezvous.presence(self.id)
+        self.guardian = Guardian(rendezvous.folder.trees_of(self.id))
         self._queues = None if queues is None else list(queues)
         self._escorts = escorts
         self._catalog = Catalog()
@@ -73,9 +75,8 @@ class Worker:
 
     def start(self, flows: Iterable[FlowCode], catalog: Catalog) -> None:
         self._learn(flows, catalog)
-        self._alive.acquire()
-        self.closing.callback(self._alive.release)
-        self.closing.callback(self._alive.path.unlink, missing_ok=True)
+        self.presence.open()
+        self.closing.callback(self.presence.close)
         self.closing.callback(self.guardian.close)
         self.closing.enter_context(capture.capturing())
         self.closing.callback(self.threads.close)

@@ -66,13 +66,15 @@ def command(world, body, caller=None):
     return None
 
 
-def report(world, worker, body):
+def report(world, worker, body, is_alive):
     match body:
         case reports.Hello(draining=False):
             world.workers[worker] = body
         case reports.Hello() | reports.Drain():
             world.workers.pop(worker, None)
-        case reports.Gone():
+        case reports.HungUp() if is_alive:
+            world.workers.pop(worker, None)
+        case reports.HungUp():
             lose(world, worker)
         case _ if (run := world.runs[body.run_id]).epoch == body.epoch and not run.ended:
             if run.worker:

@@ -11,10 +11,11 @@ from types import TracebackType
 from typing import Any
 
 from giveway.common.errors import NotFound, StorageError
-from giveway.store import schema
+from giveway.store import runs, schema
 from giveway.store.database import Row
 
 _LOCK_WAIT = 120.0  # seconds for which another program may hold the write lock
+_IDS_AT_ONCE = 500
 _DIALECT = schema.Dialect(
     serial="INTEGER PRIMARY KEY",
     given_id="INTEGER PRIMARY KEY",
@@ -26,7 +27,7 @@ _DIALECT = schema.Dialect(
 class Sqlite:
     def __init__(self, path: Path, *, create: bool) -> None:
         self.path = path
-        self.name = str(path)
+        self.name = self.location = str(path)
         self._idle: list[_Connection] = []
         if create:
             _create_private(path)
@@ -34,8 +35,9 @@ class Sqlite:
             raise NotFound(f"There is no database at {path} yet. Starting a flow creates it.")
         with self.reading() as sql:
             current = schema.is_current(sql, self.name, may_be_empty=create)
+        if create or not current:
+            self._use_wal()  # also for a file that another program has copied
         if not current:
-            self._use_wal()
             with self.writing() as sql:
                 schema.migrate(sql, _DIALECT, self.name)
 
@@ -44,6 +46,8 @@ class Sqlite:
 
     def writing(self) -> "_Connection":
         return self._take("BEGIN IMMEDIATE")
+
+    posting = writing
 
     def is_fault(self, error: Exception) -> bool:
         return _is_fault(error)
@@ -74,7 +78,64 @@ class Sqlite:
                     time.sleep(0.005)
 
 
-class _Connection:
+class SqliteSql:
+    def __init__(self, cursor: sqlite3.Cursor) -> None:
+        self.use(cursor)
+
+    def use(self, cursor: sqlite3.Cursor) -> None:
+        self._execute, self._execute_many = cursor.execute, cursor.executemany
+        self._execute_apart = cursor.connection.execute
+
+    def run(self, statement: str, params: Sequence[Any] = ()) -> None:
+        self._execute(statement, params)
+
+    def run_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+        self._execute_many(statement, rows)
+
+    def rows(self, statement: str, params: Sequence[Any] = ()) -> list[Row]:
+        return self._execute(statement, params).fetchall()
+
+    def stream(self, statement: str, params: Sequence[Any] = ()) -> Iterable[Row]:
+        return self._execute_apart(statement, params)
+
+    def row(self, statement: str, params: Sequence[Any] = ()) -> Row | None:
+        found: list[Row] = self._execute(statement, params).fetchall()
+        return found[0] if found else None
+
+    def rows_for(self, statement: str, ids: Sequence[int]) -> list[Row]:
+        found = []
+        for start in range(0, len(ids), _IDS_AT_ONCE):
+            some = ids[start : start + _IDS_AT_ONCE]
+            found += self.rows(statement.format(ids=",".join("?" * len(some))), some)
+        return found
+
+    def among(self, subquery: str) -> str:
+        return f"IN ({subquery})"
+
+    def has_table(self, name: str) -> bool:
+        return self.row("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)) is not None
+
+    def columns(self, table: str) -> list[str]:
+        return [name for (name,) in self.rows("SELECT name FROM pragma_table_info(?)", (table,))]
+
+    def damage(self) -> list[str]:
+        return [text for (text,) in self.rows("PRAGMA integrity_check(20)") if text != "ok"]
+
+    def renumber(self) -> None:
+        """SQLite always goes on from the highest."""
+
+    def new_run_ids(self, count: int, last: int | None) -> Sequence[int]:
+        first = (runs.last_id(self) if last is None else last) + 1
+        return range(first, first + count)
+
+    def claim(self, name: str, *, wait: bool) -> bool:
+        return True  # there is one writer at a time
+
+    def ring(self) -> None:
+        """There is no way to: the scheduler looks at the inbox every second."""
+
+
+class _Connection(SqliteSql):
     """A connection, and as a context manager one transaction on it."""
 
     def __init__(self, path: Path, idle: list["_Connection"]) -> None:
@@ -89,10 +150,10 @@ class _Connection:
     def __enter__(self) -> "_Connection":
         self.in_use.acquire()
         try:
-            cursor = self._cursor or self._connect()
-            self._execute = cursor.execute
+            if self._cursor is None:
+                self.use(self._connect())
             if self.begin:
-                cursor.execute(self.begin)
+                self._execute(self.begin)
         except BaseException as error:
             self.__exit__(type(error), error, None)
             raise
@@ -117,27 +178,6 @@ class _Connection:
             raise _explain(error, self._path) from None
         if kind is None and error is not None:
             raise error
-
-    def run(self, statement: str, params: Sequence[Any] = ()) -> None:
-        self._execute(statement, params)
-
-    def run_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
-        assert self._cursor is not None
-        self._cursor.executemany(statement, rows)
-
-    def rows(self, statement: str, params: Sequence[Any] = ()) -> list[Row]:
-        return self._execute(statement, params).fetchall()
-
-    def stream(self, statement: str, params: Sequence[Any] = ()) -> Iterable[Row]:
-        assert self._cursor is not None
-        return self._cursor.connection.execute(statement, params)
-
-    def row(self, statement: str, params: Sequence[Any] = ()) -> Row | None:
-        found: list[Row] = self._execute(statement, params).fetchall()
-        return found[0] if found else None
-
-    def has_table(self, name: str) -> bool:
-        return self.row("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)) is not None
 
     def close(self) -> None:
         if self._cursor is not None:

@@ -1,0 +1,89 @@
+"""Looking after a database while it is in use: pruning, copying and backing up."""
+
+import logging
+import threading
+import time
+from contextlib import closing
+from pathlib import Path
+
+from giveway.common.errors import GivewayError, Refused
+from giveway.operations.client import Client
+from giveway.store import copying, pruning
+from giveway.store.database import Database
+
+log = logging.getLogger("giveway")
+
+_BATCH = 200  # runs in one transaction, which the scheduler has to wait for
+_FIRST_PRUNE, _PRUNE_EVERY = 2.0, 600.0  # seconds
+
+
+def prune(
+    db: Database, older_than: float, *, dry_run: bool = False, over: threading.Event | None = None
+) -> int:
+    """Delete the runs that ended that many seconds ago, and answer how many."""
+    before, over = time.time() - older_than, over or threading.Event()
+    with db.reading() as sql:
+        wanted = pruning.wanted_by_live_runs(sql)
+    count, after_id = 0, 0
+    while not over.is_set():
+        began = time.monotonic()
+        with db.reading() if dry_run else db.writing() as sql:
+            found, last_seen = pruning.look(sql, before, after_id, _BATCH)
+            going = [run_id for run_id in found if run_id not in wanted]
+            if going and not dry_run:
+                pruning.remove(sql, going)
+            has_events = not dry_run and pruning.remove_loose_events(sql, before, _BATCH)
+        count += len(going)
+        if last_seen is None and not has_events:
+            break
+        # The children of a failed parent that went just now can go too: look at the rest again.
+        after_id = going[0] if going and not dry_run else last_seen or after_id
+        over.wait(0 if dry_run else time.monotonic() - began)  # as long again, for other writers
+    return count
+
+
+def prune_as_set(db: Database, over: threading.Event) -> None:
+    """For as long as a scheduler's term lasts. With no `keep` set it deletes nothing."""
+    rest = _FIRST_PRUNE
+    while not over.wait(rest):
+        rest = _PRUNE_EVERY
+        try:
+            with db.reading() as sql:
+                keep = pruning.keep(sql)
+            if keep is not None:
+                prune(db, keep, over=over)
+        except GivewayError as error:
+            log.warning("Pruning must wait: %s", error)
+
+
+def move(source: Client, target: str) -> dict[str, int]:
+    if (sock := source.rendezvous.connect()) is not None:
+        sock.close()
+        raise Refused(
+            f"Workers are using {source.db.name}, and what they do next would be left behind. "
+            "Stop them first, or use `giveway db backup`."
+        )
+    return _copy(source, target)
+
+
+def back_up(source: Client, file: Path) -> dict[str, int]:
+    """Into a new SQLite file, which appears only once it is whole."""
+    _ = source.db
+    if file.exists():
+        raise Refused(f"{file} exists already. A backup never overwrites.")
+    unfinished = file.resolve().with_name(f"{file.name}.unfinished-{time.time_ns()}")
+    try:
+        counts = _copy(source, str(unfinished))
+        unfinished.rename(file)
+    finally:
+        unfinished.unlink(missing_ok=True)
+    return counts
+
+
+def _copy(source: Client, location: str) -> dict[str, int]:
+    with (
+        closing(Client(location)) as target,
+        source.reading() as theirs,
+        target.db.writing() as ours,
+    ):
+        return copying.copy(theirs, ours, target.db.name)

@@ -1,0 +1,103 @@
+"""The caller's own connection as an `Sql`, so that a start commits or rolls back with their work."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from giveway.common.errors import InvalidInput
+from giveway.store.database import Row, Sql
+from giveway.store.sqlite.database import SqliteSql
+
+
+@contextmanager
+def borrow(connection: Any) -> Iterator[Sql]:
+    """In autocommit mode it is a transaction of its own; otherwise a part of the caller's."""
+    driver = _driver_of(connection)
+    if isinstance(driver, sqlite3.Connection):
+        cursor = driver.cursor()
+        cursor.row_factory = None
+        with _within_sqlite(cursor):
+            yield SqliteSql(cursor)
+    elif type(driver).__module__.partition(".")[0] == "psycopg" and not hasattr(
+        driver, "__aenter__"
+    ):
+        with _within_postgres(driver) as sql:
+            yield sql
+    else:
+        kind = f"{type(driver).__module__}.{type(driver).__name__}"
+        raise InvalidInput(
+            "connection must be one of sqlite3 or psycopg 3, or a SQLAlchemy Connection or Session "
+            f"over one of them, not {kind}."
+        )
+
+
+def holds_a_lock(connection: Any) -> bool:
+    """Whether a second connection that wrote now could have to wait for this one."""
+    driver = _driver_of(connection)
+    return isinstance(driver, sqlite3.Connection) and driver.in_transaction
+
+
+def _driver_of(connection: Any) -> Any:
+    if hasattr(connection, "get_bind"):  # a SQLAlchemy session
+        connection = connection.connection()
+    if hasattr(connection, "exec_driver_sql"):  # a SQLAlchemy connection
+        if not connection.in_transaction():
+            connection.begin()  # or its `commit` would do nothing
+        return connection.connection.driver_connection
+    if hasattr(connection, "ensure_connection"):  # Django's
+        connection.ensure_connection()
+        return connection.connection
+    return connection
+
+
+@contextmanager
+def _within_sqlite(cursor: sqlite3.Cursor) -> Iterator[None]:
+    # A write that changes nothing. The first makes the driver begin its transaction if it is
+    # going to; the second takes the write lock before the next id is read.
+    lock = "DELETE FROM giveway_inbox WHERE 0"
+    if not SqliteSql(cursor).has_table("giveway_inbox"):
+        raise not_set_up()
+    cursor.execute(lock)
+    cursor.execute("SAVEPOINT giveway")
+    try:
+        cursor.execute(lock)
+        yield
+    except BaseException:
+        cursor.execute("ROLLBACK TO giveway")
+        raise
+    finally:
+        cursor.execute("RELEASE giveway")
+
+
+@contextmanager
+def _within_postgres(driver: Any) -> Iterator[Sql]:
+    import psycopg
+    from psycopg.rows import tuple_row
+
+    from giveway.store.postgres.connection import PostgresSql
+
+    class Borrowed(PostgresSql):
+        def run(self, statement: str, params: Sequence[Any] = ()) -> None:
+            cursor.execute(statement.replace("?", "%s"), params)
+
+        def run_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+            cursor.executemany(statement.replace("?", "%s"), rows)
+
+        def rows(self, statement: str, params: Sequence[Any] = ()) -> list[Row]:
+            self.run(statement, params)
+            return cursor.fetchall()
+
+    with psycopg.Cursor(driver, row_factory=tuple_row) as cursor:
+        # Its first statement begins the caller's transaction, so the block is only a savepoint.
+        if not Borrowed().has_table("giveway_inbox"):
+            raise not_set_up()
+        with driver.transaction():
+            yield Borrowed()
+
+
+def not_set_up() -> InvalidInput:
+    return InvalidInput(
+        "That connection's database has none of giveway's tables. It must be the app's database, "
+        "and a worker or a start outside a transaction must have set it up."
+    )

@@ -1,0 +1,116 @@
+"""Renews a worker's lease from a process of its own, which a step holding the GIL cannot silence.
+
+It renews only while the worker is alive and not frozen. It writes to a file until when the lease
+is sure to hold, so that the worker can tell before each step without a round trip.
+"""
+
+import json
+import os
+import select
+import struct
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from giveway.common import forking, guardian
+from giveway.common.errors import GivewayError
+
+if TYPE_CHECKING:
+    from giveway.store.folder import FileLock, RunFolder
+    from giveway.store.postgres.database import Postgres
+
+_STANDING = struct.Struct("dq")  # until when, on the monotonic clock; how often it has lapsed
+
+
+class KeptLease:
+    def __init__(self, db: "Postgres", folder: "RunFolder", worker_id: str) -> None:
+        self._db, self._worker_id = db, worker_id
+        self._folder, self._name = folder, f"worker-{worker_id}"
+        self._lock: FileLock | None = None
+        self._trees = folder.trees_of(worker_id)
+        self._keeper: subprocess.Popen[bytes] | None = None
+        self._fd: int | None = None
+        forking.disown_in_children(self)
+
+    def open(self) -> None:
+        from giveway.store.postgres import leases
+
+        self._lock = self._folder.take(self._name, wait=True)
+        assert self._lock is not None
+        self._fd = os.open(self._lock.path, os.O_RDWR)
+        until = time.monotonic() + leases.length()
+        leases.renew_worker(self._db, self._worker_id)
+        os.pwrite(self._fd, _STANDING.pack(until, 0), 0)
+        self._keeper = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            pass_fds=[self._fd],
+            start_new_session=True,
+        )
+        assert self._keeper.stdin is not None
+        # By the pipe, since the URL may hold a password.
+        brief = [self._db.location, self._worker_id, self._fd, str(self._trees), leases.length()]
+        self._keeper.stdin.write(json.dumps([*brief, os.getpid()]).encode() + b"\n")
+        self._keeper.stdin.flush()
+
+    def lapses(self) -> int | None:
+        if self._fd is None:
+            return None
+        until, lapses = _STANDING.unpack(os.pread(self._fd, _STANDING.size, 0))
+        return int(lapses) if time.monotonic() < until else None
+
+    def close(self) -> None:
+        from giveway.store.postgres import leases
+
+        if self._keeper is not None:
+            self._keeper.kill()
+            self._keeper.wait()
+        self.disown()
+        with suppress(GivewayError):
+            leases.end_worker(self._db, self._worker_id)
+        self._folder.clear_away(self._name)
+        if self._lock is not None:
+            self._lock.release()
+
+    def disown(self) -> None:
+        fd, self._fd = self._fd, None
+        if fd is not None:
+            os.close(fd)
+        if self._keeper is not None and self._keeper.stdin is not None:
+            self._keeper.stdin.close()
+
+
+def _keep(url: str, worker_id: str, fd: int, trees: str, length: float, pid: int) -> None:
+    def worker_has_died() -> bool:
+        return bool(select.select([sys.stdin], [], [], length / 4)[0])
+
+    died = worker_has_died()  # a short-lived worker is gone before the imports below cost anything
+    import psutil
+
+    from giveway.store.postgres import leases
+    from giveway.store.postgres.database import Postgres
+
+    db = Postgres(url, create=False, check=False)
+    until, lapses = _STANDING.unpack(os.pread(fd, _STANDING.size, 0))
+    while not died:
+        with suppress(GivewayError, psutil.Error):
+            if psutil.Process(pid).status() != psutil.STATUS_STOPPED:
+                asked = time.monotonic()
+                leases.renew_worker(db, worker_id)
+                lapses += time.monotonic() >= until
+                until = asked + length
+                os.pwrite(fd, _STANDING.pack(until, lapses), 0)
+        died = worker_has_died()
+    # Its programs first: once the lease is gone, its runs may resume on another machine.
+    guardian.sweep(Path(trees))
+    with suppress(GivewayError):
+        leases.end_worker(db, worker_id)
+
+
+if __name__ == "__main__":
+    if line := sys.stdin.readline():
+        _keep(*json.loads(line))

@@ -1,0 +1,90 @@
+"""The scheduler's lease and the workers', all on the database's clock."""
+
+import os
+from typing import NamedTuple
+
+from giveway.common import checks
+from giveway.store.postgres.connection import Statement
+from giveway.store.postgres.database import Postgres
+
+LEASES = "leases"  # the address that is rung when one ends or begins
+
+_UNTIL = "clock_timestamp() + make_interval(secs => ?)"
+
+
+def length() -> float:
+    """Seconds. A holder renews four times in one, so it takes several misses to lose it."""
+    return max(checks.seconds("GIVEWAY_LEASE", os.environ.get("GIVEWAY_LEASE", 10)), 0.1)
+
+
+class Lease(NamedTuple):
+    term: int
+    holder: str
+    is_live: bool
+    is_supervised: bool
+
+
+def current(db: Postgres) -> Lease:
+    with db.take() as sql:
+        statement = """SELECT term, holder, expires_at > clock_timestamp(),
+            supervised_until > clock_timestamp() FROM giveway_lease"""
+        return Lease(*sql.rows(statement)[0])
+
+
+def take(db: Postgres, after: Lease, holder: str, *, holder_is_dead: bool) -> bool:
+    """Begin the next term. The write lock lets the last one's transaction end first."""
+    with db.writing(length()) as sql:
+        won = sql.rows(
+            f"""UPDATE giveway_lease SET term = term + 1, holder = ?, expires_at = {_UNTIL}
+            WHERE term = ? AND (? OR expires_at <= clock_timestamp()) RETURNING term""",
+            (holder, length(), after.term, holder_is_dead),
+        )
+        sql.ring(LEASES)
+    return bool(won)
+
+
+def renew(db: Postgres, term: int) -> bool:
+    with db.take() as sql:
+        statement = f"UPDATE giveway_lease SET expires_at = {_UNTIL} WHERE term = ? RETURNING term"
+        return bool(sql.rows(statement, (length(), term)))
+
+
+def give_up(db: Postgres, term: int) -> None:
+    with db.take() as sql:
+        sql.run("UPDATE giveway_lease SET expires_at = '-infinity' WHERE term = ?", (term,))
+        sql.ring(LEASES)
+
+
+def fence(term: int) -> Statement:
+    """Fails its transaction, with no round trip of its own, unless that term still lasts."""
+    return "SELECT 1 / count(*) FROM giveway_lease WHERE term = ?", (term,)
+
+
+def mark_supervised(db: Postgres, seconds: float) -> None:
+    with db.take() as sql:
+        sql.run(f"UPDATE giveway_lease SET supervised_until = {_UNTIL}", (seconds,))
+
+
+def renew_worker(db: Postgres, worker_id: str) -> None:
+    with db.take() as sql:
+        sql.run(
+            f"""INSERT INTO giveway_workers VALUES (?, {_UNTIL})
+            ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at""",
+            (worker_id, length()),
+        )
+
+
+def end_worker(db: Postgres, worker_id: str) -> None:
+    with db.take() as sql:
+        sql.run("DELETE FROM giveway_workers WHERE id = ?", (worker_id,))
+
+
+def workers(db: Postgres) -> dict[str, bool]:
+    """Whether each one's lease is live. A worker that is known to have ended has no row."""
+    with db.take() as sql:
+        return dict(sql.rows("SELECT id, expires_at > clock_timestamp() FROM giveway_workers"))
+
+
+def forget_old_workers(db: Postgres) -> None:
+    with db.take() as sql:
+        sql.run("DELETE FROM giveway_workers WHERE expires_at < now() - interval '1 day'")

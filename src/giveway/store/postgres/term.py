@@ -1,0 +1,136 @@
+"""One scheduler's term: its fenced view of the database, and its post office."""
+
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+import psycopg
+
+from giveway.common import wire
+from giveway.common.commands import IsServed
+from giveway.common.errors import GivewayError, StorageError
+from giveway.store.database import Deposed, Sql
+from giveway.store.folder import FileLock, RunFolder
+from giveway.store.postgres import leases
+from giveway.store.postgres.connection import Connection
+from giveway.store.postgres.database import Postgres
+from giveway.store.postgres.exchange import Exchange
+
+_IDLE_TUNNEL = 3600.0  # seconds; its other end may have died, and if not, it connects anew
+_VACUUM_EVERY = 5.0  # seconds; autovacuum comes too seldom for tables that are scanned this often
+_NUDGE = wire.frame(wire.Request(0, IsServed(0)))
+
+
+class LeaseTerm:
+    """Any fault ends it. Whoever follows starts from the store, and nothing acknowledged is lost."""
+
+    def __init__(
+        self, db: Postgres, folder: RunFolder, number: int, address: str, lock: FileLock
+    ) -> None:
+        self.name, self.location = db.name, db.location
+        self._db, self._folder, self._lock = db, folder, lock
+        self._number, self._address = number, address
+        self._over = threading.Event()
+        self._post_office: _PostOffice | None = None
+        self._commits = 0
+        threading.Thread(target=self._keep, name="giveway-lease", daemon=True).start()
+
+    @property
+    def db(self) -> "LeaseTerm":
+        return self
+
+    def listen(self) -> socket.socket:
+        listener = self._folder.listen(self._address)
+        self._post_office = _PostOffice(self._db, self._address, self._folder, self._over)
+        self._post_office.start()
+        return listener
+
+    def release(self) -> None:
+        self._over.set()
+        if self._post_office is not None:
+            self._post_office.stop()
+        with suppress(GivewayError):
+            leases.give_up(self._db, self._number)
+        self._folder.clear_away(self._address)
+        self._lock.release()
+
+    def reading(self) -> AbstractContextManager[Sql]:
+        return self._fenced(self._db.reading())
+
+    def writing(self) -> AbstractContextManager[Sql]:
+        self._commits += 1
+        # Long enough for a pass over a large backlog; the lease's renewal does not wait on it.
+        return self._fenced(self._db.writing(3 * leases.length(), leases.fence(self._number)))
+
+    posting = writing
+
+    def is_fault(self, error: Exception) -> bool:
+        return self._db.is_fault(error) or isinstance(error, psycopg.errors.DivisionByZero)
+
+    def close(self) -> None:
+        """The connections are the client's."""
+
+    @contextmanager
+    def _fenced(self, transaction: Connection) -> Iterator[Sql]:
+        try:
+            with transaction as sql:
+                if self._over.is_set():
+                    raise Deposed("its lease or its connection was lost")
+                yield sql
+        except psycopg.errors.DivisionByZero:
+            raise Deposed("another scheduler has taken over") from None
+        except StorageError as error:
+            raise Deposed(str(error)) from None
+
+    def _keep(self) -> None:
+        vacuumed_at = time.monotonic()
+        with suppress(GivewayError):
+            while not self._over.wait(leases.length() / 4) and leases.renew(self._db, self._number):
+                if self._commits and time.monotonic() - vacuumed_at > _VACUUM_EVERY:
+                    vacuumed_at, self._commits = time.monotonic(), 0
+                    self._tidy()
+        self._over.set()
+
+    def _tidy(self) -> None:
+        leases.forget_old_workers(self._db)
+        with self._db.take() as sql:
+            sql.rows("DELETE FROM giveway_mail WHERE sent_at < now() - interval '2 hours'")
+            sql.rows("VACUUM (SKIP_LOCKED, TRUNCATE false) giveway_inbox, giveway_mail")
+
+
+class _PostOffice(Exchange):
+    """Connects other machines' tunnels to the scheduler, and tells it of runs in the inbox."""
+
+    def __init__(
+        self, db: Postgres, address: str, folder: RunFolder, over: threading.Event
+    ) -> None:
+        super().__init__(db, address)
+        self._folder, self._over = folder, over
+        self._nudger: socket.socket | None = None
+
+    def accept(self) -> socket.socket:
+        sock = self._folder.connect(self.address)
+        if sock is None:
+            raise StorageError("The scheduler's socket has been removed.")
+        return sock
+
+    def attend(self, sql: Connection, rung: set[str] | None) -> None:
+        if rung is None:
+            stale = time.monotonic() - _IDLE_TUNNEL
+            for tunnel_id in [i for i, tunnel in self.tunnels.items() if tunnel.used_at < stale]:
+                self.cut(tunnel_id)
+        if sql.row("SELECT 1 FROM giveway_inbox LIMIT 1") if rung is None else "" in rung:
+            self._nudger = self._nudger or self.accept()
+            self._nudger.sendall(_NUDGE)
+            with suppress(BlockingIOError):
+                self._nudger.recv(wire.CHUNK, socket.MSG_DONTWAIT)
+
+    def disown(self) -> None:
+        super().disown()
+        if self._nudger is not None:
+            self._nudger.close()
+
+    def ended(self) -> None:
+        self._over.set()

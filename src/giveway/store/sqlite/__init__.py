@@ -1,0 +1,1 @@
+"""SQLite: one file, and the processes of one machine."""
