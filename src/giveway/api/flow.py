@@ -84,10 +84,12 @@ class Starter(Generic[P, R]):
         if self._flow.is_async and _in_event_loop():
             return self.acall(*args, **kwargs)  # type: ignore[return-value]
         caller.waiting_port("call", awaited=False)
+        caller.refuse_waiting_in_a_step(self._flow.app.client)
         run = self.start(*args, **kwargs)
         return run.result() if CURRENT.get() else escort.result(run)
 
     async def acall(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        caller.refuse_waiting_in_a_step(self._flow.app.client)
         run = await self.astart(*args, **kwargs)
         return await (run.aresult() if CURRENT.get() else escort.aresult(run))
 

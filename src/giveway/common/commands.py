@@ -149,6 +149,13 @@ class Delivered(Message):
     up_to: int
 
 
+class Refuse(Message):
+    """Stands in for a command that is known to fail with this `GivewayError`."""
+
+    kind: str
+    message: str
+
+
 class Query(Message):
     """A command that changes nothing, so it needs no receipt."""
 
@@ -194,5 +201,6 @@ Change = (
     | Relate
     | DispatchTask
     | Delivered
+    | Refuse
 )
 Command = Change | Explain | IsServed | Loans | Workers | Watch

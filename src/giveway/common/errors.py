@@ -76,7 +76,7 @@ class Retry(Exception):
 
 def unknown(noun: str, name: str, known: Iterable[str]) -> NotFound:
     """The error for a name that does not exist, with the nearest one that does."""
-    names = sorted(known)
+    names, name = sorted(known), name if len(name) <= 200 else name[:200] + "..."
     by_case = {known_name.casefold(): known_name for known_name in names}
     if nearest := difflib.get_close_matches(name.casefold(), by_case, n=1):
         hint = f" Did you mean {by_case[nearest[0]]!r}?"

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from giveway.common import commands
+from giveway.common.wire import Reply
 from giveway.kernel.model import Run
 from giveway.scheduler import control, queries, retrying, settings, starting, tasks
 from giveway.scheduler.ledger import Ledger
@@ -26,6 +27,7 @@ _HANDLERS: dict[type, Callable[[Ledger, Any], Any]] = {
     commands.UpdateTask: tasks.update,
     commands.Relate: tasks.relate,
     commands.DispatchTask: tasks.dispatch,
+    commands.Refuse: lambda _, it: Reply(0, None, (it.kind, it.message)).unwrap(),
     commands.Explain: queries.explain,
     commands.IsServed: queries.is_served,
     commands.Workers: queries.workers,

@@ -30,7 +30,9 @@ def take(ledger: Ledger, report: reports.RunReport) -> Any:
         if run is not None and report.activity is not None:
             ledger.flush()
             runs.set_activity(ledger.sql, run.id, report.activity)
-    elif isinstance(report, reports.Wake) and run and not (run.executing or run.ending):
+    elif (
+        isinstance(report, reports.Wake) and run and run.going and not (run.executing or run.ending)
+    ):
         waits.wake(ledger.state, run)
     # An `Await` that is sent again finds the run paused, or resumed at a later epoch.
     return True if isinstance(report, reports.Await) else None

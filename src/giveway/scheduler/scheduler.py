@@ -4,8 +4,10 @@ import logging
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import msgspec
+
 from giveway.common import reports
-from giveway.common.commands import Query, Watch
+from giveway.common.commands import Query, Refuse, Watch
 from giveway.common.errors import GivewayError, StorageError
 from giveway.common.wire import Reply, Request
 from giveway.kernel import passes, waits
@@ -48,7 +50,8 @@ class Scheduler:
 
     def process(self, batch: Batch, now: float) -> Iterable[Peer]:
         """Fill the peers' outboxes, and answer those that should be sent now."""
-        batch, self._unwritten = self._unwritten + batch, []
+        whole, self._unwritten = self._unwritten + batch, []
+        batch = list(whole)
         refused: list[tuple[Peer, Reply]] = []
         while True:
             try:
@@ -57,20 +60,18 @@ class Scheduler:
                 return self._publish(answers, refused)
             except _Poisoned as poisoned:
                 self.ledger = None
-                failed = [item for item in batch if item[1] is poisoned.request]
-                batch = [item for item in batch if item[1] is not poisoned.request]
-                refused += [(peer, _refusal(request, poisoned.error)) for peer, request in failed]
-            except Deposed:
-                raise
+                refused += _set_aside(batch, poisoned)
             except StorageError as error:
                 log.error("%s", error)
                 self.ledger = None
-                for peer, request in batch:
-                    if isinstance(request.body, reports.Report):
-                        self._unwritten.append((peer, request))
-                    else:
-                        refused.append((peer, _refusal(request, error)))
-                return _post(refused, {})
+                # A worker gets no reply now, as that would settle its earlier reports too.
+                self._unwritten = [
+                    item for item in whole if isinstance(item[1].body, reports.Report)
+                ]
+                asked = [item for item in whole if not isinstance(item[1].body, reports.Report)]
+                return _post([(peer, _refusal(request, error)) for peer, request in asked], {})
+            except Deposed:
+                raise
             except Exception as error:
                 self.ledger = None
                 if not batch:
@@ -203,6 +204,21 @@ class Scheduler:
         replies += self._watchers.tell(ledger.ended)
         ledger.orders, ledger.ended = [], []
         return _post(replies, hurried)
+
+
+def _set_aside(batch: Batch, poisoned: _Poisoned) -> list[tuple[Peer, Reply]]:
+    """Keep the request from spoiling the batch's next try."""
+    index = next(i for i, (_, request) in enumerate(batch) if request is poisoned.request)
+    (peer, request), error = batch[index], poisoned.error
+    if isinstance(request.body, reports.Once) and not isinstance(request.body.command, Refuse):
+        # A flow's refused call is an outcome like any other, or its replay might succeed.
+        once = msgspec.structs.replace(
+            request.body, command=Refuse(type(error).__name__, str(error))
+        )
+        batch[index] = peer, Request(request.seq, once)
+        return []
+    del batch[index]
+    return [(peer, _refusal(request, error))]
 
 
 def _post(replies: list[tuple[Peer, Reply]], hurried: dict[Peer, None]) -> dict[Peer, None]:

@@ -3,6 +3,7 @@
 from giveway.common.catalog import Catalog
 from giveway.common.commands import Declare, Delivered, SaveProject, SetSlots
 from giveway.common.errors import Refused
+from giveway.common.status import Status
 from giveway.kernel import slots, workforce
 from giveway.scheduler.ledger import Ledger
 from giveway.store import catalog, subscribers
@@ -69,7 +70,7 @@ def save_project(ledger: Ledger, command: SaveProject) -> None:
     if command.default_flow:
         # Tasks that were a person's job may now have a flow.
         for task in ledger.state.tasks.values():
-            if task.run is None and task.last_status is None:
+            if task.run is None and task.last_status in (None, Status.DONE):
                 ledger.state.stirred[task] = True
     ledger.state.announce("project_changed", project=name)
 

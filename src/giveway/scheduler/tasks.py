@@ -6,7 +6,7 @@ from typing import Any
 
 from giveway.common.commands import CreateTasks, DispatchTask, NewTask, Relate, UpdateTask
 from giveway.common.errors import Deadlock, GivewayError, InvalidInput, NotFound, Refused
-from giveway.common.status import Relation
+from giveway.common.status import Relation, Status
 from giveway.kernel import board
 from giveway.kernel.model import Task
 from giveway.kernel.state import State
@@ -67,7 +67,10 @@ def update(ledger: Ledger, command: UpdateTask) -> None:
         task.title = row.title
         if done and not task.done:
             board.complete(state, task, f"its task was marked done by {command.by}")
-        elif (row.flow, row.params) != (old.flow, old.params) and task.last_status is None:
+        elif (row.flow, row.params) != (old.flow, old.params) and task.last_status in (
+            None,
+            Status.DONE,
+        ):
             state.stirred[task] = True
 
 

@@ -1,4 +1,4 @@
-"""The caller's own connection as an `Sql`, so that a start commits or rolls back with their work."""
+"""The caller's own connection as an `Sql`, so that a start is part of their transaction."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence

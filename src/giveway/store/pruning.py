@@ -11,7 +11,8 @@ from giveway.store.waits import WaitTerms
 # and the newest event stay, since the next ones are numbered from them.
 _CANDIDATES = """
     SELECT r.id, r.ended_at < ?
-        AND NOT EXISTS (SELECT 1 FROM giveway_runs p WHERE p.id = r.parent_id AND p.status != 'done')
+        AND NOT EXISTS (
+            SELECT 1 FROM giveway_runs p WHERE p.id = r.parent_id AND p.status != 'done')
         AND NOT EXISTS (SELECT 1 FROM giveway_tasks t WHERE t.id = r.task_id AND t.run_id = r.id)
         AND NOT EXISTS (SELECT 1 FROM giveway_events e WHERE e.seq = ? AND e.run_id = r.id),
         r.created_at

@@ -96,8 +96,8 @@ _FIXED = (
 )
 _INSERT = f"INSERT INTO giveway_runs ({_CHANGING}, {_FIXED}) VALUES ({', '.join('?' * 28)})"
 _UPDATE = f"UPDATE giveway_runs SET ({_CHANGING}) = ({', '.join('?' * 14)}) WHERE id = ?"
-_RESTORED = """id, project, flow, queue, run_key, task_id, parent_id, terms, standing, status, priority,
-        position, attempt, epoch, worker, lent_by, began_at, ended_at, stop_reason, error"""
+_RESTORED = """id, project, flow, queue, run_key, task_id, parent_id, terms, standing, status,
+    priority, position, attempt, epoch, worker, lent_by, began_at, ended_at, stop_reason, error"""
 _SELECT = f"SELECT {_RESTORED} FROM giveway_runs"
 
 

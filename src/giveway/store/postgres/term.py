@@ -24,7 +24,7 @@ _NUDGE = wire.frame(wire.Request(0, IsServed(0)))
 
 
 class LeaseTerm:
-    """Any fault ends it. Whoever follows starts from the store, and nothing acknowledged is lost."""
+    """Any fault ends it. Whoever follows starts from the store, so nothing is lost."""
 
     def __init__(
         self, db: Postgres, folder: RunFolder, number: int, address: str, lock: FileLock
