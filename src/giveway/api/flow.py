@@ -29,6 +29,7 @@ from giveway.workers.scope import CURRENT
 if TYPE_CHECKING:
     from giveway.api.app import App
     from giveway.api.step import Step
+    from giveway.workers.tracing import Tracer
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -174,6 +175,10 @@ class Flow(Starter[P, R]):
     @cached_property
     def results(self) -> Codec:
         return Codec(hint_of(self.function, "return"), f"The result of flow {self.name!r}")
+
+    @property
+    def tracer(self) -> Tracer | None:
+        return None if self.app.spans is None else self.app.spans()
 
     @property
     def status(self) -> FlowStatus:

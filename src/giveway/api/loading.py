@@ -74,9 +74,11 @@ def load_files(
     create: bool = True,
 ) -> Loaded:
     broken: dict[str, str] = {}
-    written = [file for file in files if is_yaml(file)]
     found = [app for f in files if not is_yaml(f) for app in _from_file(f, folder, broken)]
     apps = list(dict.fromkeys([*apps, *found]))
+    written = [file for file in files if is_yaml(file)]
+    adopted = {file for app in apps for file in app.flow_files}
+    written += sorted(adopted - {file.resolve() for file in written})
     _withdraw(apps, broken)
     broken |= _namesakes(apps)
     _withdraw(apps, broken)

@@ -4,7 +4,7 @@ import logging
 import socket
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import Any
 
@@ -26,7 +26,14 @@ _OUTAGE_POLL = 1.0  # seconds
 class Candidate:
     """Runs the scheduler on a thread of this process for as long as it holds the lock."""
 
-    def __init__(self, client: Client, *, yields_to_supervisors: bool) -> None:
+    def __init__(
+        self,
+        client: Client,
+        *,
+        yields_to_supervisors: bool,
+        scheduler: Callable[..., Scheduler] = Scheduler,
+    ) -> None:
+        self._new_scheduler = scheduler
         self._client = client
         self._yields = yields_to_supervisors
         self._guard = threading.Lock()
@@ -55,7 +62,9 @@ class Candidate:
             undo.callback(term.release)
             if self._withdrawn:
                 return False
-            scheduler = Scheduler(term.db, rendezvous.worker_is_alive, rendezvous.folder.bury)
+            scheduler = self._new_scheduler(
+                term.db, rendezvous.worker_is_alive, rendezvous.folder.bury
+            )
             server = Server(scheduler, term.listen())
             thread = threading.Thread(target=serve, name="giveway-scheduler", daemon=True)
             thread.start()
@@ -99,10 +108,11 @@ def start_worker(
     catalog: Catalog,
     *,
     schedules: bool = True,
+    scheduler: Callable[..., Scheduler] = Scheduler,
     **options: Any,
 ) -> Worker:
     """With `schedules`, this process is the scheduler whenever no other is. See `Worker`."""
-    candidate = Candidate(client, yields_to_supervisors=True)
+    candidate = Candidate(client, yields_to_supervisors=True, scheduler=scheduler)
 
     def connect() -> socket.socket | None:
         sock = client.rendezvous.connect()

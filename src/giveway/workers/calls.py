@@ -202,7 +202,9 @@ async def _attempt(
     """Run the step once, and store how it went."""
     execution = port.execution
     outcome = Outcome(0, name, STEP, fingerprint, Result.DONE, "", attempt, time.time())
-    value, error = await _body(port, code, Scope(execution, name, attempt), args, kwargs)
+    scope, tracer = Scope(execution, name, attempt), execution.code.tracer
+    body = _body(port, code, scope, args, kwargs)
+    value, error = await (body if tracer is None else tracer.step(scope, body))
     if error is not None and execution.leaving is not None:
         raise Unwind  # it failed because it was told to, and will run again if the run does
     rest = None

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from giveway.common.catalog import FlowSpec
 from giveway.common.values import Codec
+from giveway.workers.tracing import Tracer
 
 MAX_BACKOFF = 3600.0  # seconds that doubling may reach
 
@@ -26,6 +27,9 @@ class FlowCode(Protocol):
 
     @property
     def results(self) -> Codec: ...
+
+    @property
+    def tracer(self) -> Tracer | None: ...
 
     def bind(self, params: str) -> Callable[[], Any]:
         """The flow's body with these stored parameters, or `InvalidInput` if they do not fit."""

@@ -62,7 +62,8 @@ class Execution:
     def main(self) -> None:
         self.thread = threading.get_ident()
         try:
-            report = self._run()
+            tracer = self.code.tracer
+            report = self._run() if tracer is None else tracer.execution(self, self._run)
         except BaseException as error:
             report = self._failed(error, hopeless=True)
         if self.leaving is Leaving.HALT:

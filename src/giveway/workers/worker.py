@@ -23,6 +23,7 @@ from giveway.workers import capture
 from giveway.workers.code import FlowCode
 from giveway.workers.execution import Execution, Leaving
 from giveway.workers.link import Link
+from giveway.workers.scope import Scope
 from giveway.workers.threads import Threads
 from giveway.workers.warm import WARM_SECONDS, WarmRuns
 
@@ -119,6 +120,11 @@ class Worker:
             else:
                 threading.Thread(target=self._leave, name="giveway-leave", daemon=True).start()
         return is_quiet
+
+    def scopes(self) -> list[Scope]:
+        """Of the flows and steps that are executing."""
+        with self.lock:
+            return [scope for known in self._active for scope in (known.scope, *list(known.steps))]
 
     def keep_warm(self, execution: Execution, paused_at_epoch: int) -> None:
         with self.lock:
