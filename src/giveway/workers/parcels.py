@@ -36,6 +36,7 @@ class Parcel:
     step: str | None
     attempt: int
     database: str
+    database_location: str
     database_id: str
     stop_grace: float
     log_level: int
@@ -110,6 +111,7 @@ def _parcel(call: bytes, scope: Scope) -> Parcel:
         scope.step,
         scope.attempt,
         worker.db.name,
+        worker.db.location,
         worker.database_id,
         worker.stop_grace,
         logging.getLogger().level,

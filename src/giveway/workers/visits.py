@@ -26,7 +26,7 @@ class Visit:
         self.code = self
         self.scope = Scope(cast(Any, self), parcel.step, parcel.attempt)
         self.worker = SimpleNamespace(
-            db=SimpleNamespace(name=parcel.database),
+            db=SimpleNamespace(name=parcel.database, location=parcel.database_location),
             database_id=parcel.database_id,
             stop_grace=parcel.stop_grace,
             guardian=None,  # what a step starts belongs to its process's tree
