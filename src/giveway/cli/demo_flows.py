@@ -3,7 +3,11 @@
 Any command can use them, with `--flows giveway.cli.demo_flows:app --db demo.db`.
 """
 
+import os
+
 import giveway
+
+PACE = "GIVEWAY_DEMO_PACE"  # the variable that says how many times as long each step takes
 
 app = giveway.App()
 app.queue("erp", slots=1)
@@ -11,7 +15,7 @@ app.queue("erp", slots=1)
 
 def _work(seconds: float, parts: int = 5) -> None:
     for done in range(1, parts + 1):
-        giveway.sleep(seconds / parts)
+        giveway.sleep(seconds * float(os.environ.get(PACE, 1)) / parts)
         giveway.current().progress(done, parts)
 
 
@@ -50,3 +54,9 @@ def sync(shop: str = "acme") -> int:
 def report() -> None:
     """Work that no sync needs, so it never gets a sync's slot."""
     add_up_sales()
+
+
+@app.flow
+def publish() -> str:
+    """Hold on until a person has answered."""
+    return "published" if giveway.ask("Publish the new prices?") else "held back"

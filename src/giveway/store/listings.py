@@ -43,6 +43,7 @@ class RunRow(NamedTuple):
 _RUNS = f"SELECT {', '.join(RunRow._fields)} FROM giveway_runs"
 _LIVE_IN_QUEUE = "project = ? AND queue = ? AND ended_at IS NULL"
 _ENDED_IN_QUEUE = "project = ? AND queue = ? AND ended_at >= ? AND began_at IS NOT NULL"
+_LIVE_OF_FLOW = "project = ? AND flow = ? AND ended_at IS NULL"
 _IN_ORDER = "ORDER BY priority DESC, position"
 
 
@@ -94,9 +95,9 @@ def live_of_flow(sql: Sql, project: str, flow: str, skip: int, limit: int) -> li
 
 def live_ids_of_flow(sql: Sql, project: str, flow: str, skip: int, limit: int) -> list[int]:
     """Going runs first, then queued ones in their order."""
-    rest = """WHERE project = ? AND ended_at IS NULL AND flow || '' = ?
+    rest = f"""WHERE {_LIVE_OF_FLOW}
         ORDER BY began_at IS NULL, priority DESC, position LIMIT ? OFFSET ?"""
-    return _ids(sql, rest, (project, flow, limit, skip))  # `|| ''`: not the history's index
+    return _ids(sql, rest, (project, flow, limit, skip))
 
 
 def ended_in(sql: Sql, project: str, queue: str, since: float, limit: int) -> list[RunRow]:
@@ -163,11 +164,21 @@ def count_queued_between(sql: Sql, first: RunRow | None, last: RunRow) -> int:
 
 def live_counts(sql: Sql, by: str) -> dict[tuple[str, str], tuple[int, int]]:
     """Going and queued runs, by project and either "queue" or "flow"."""
-    rows = sql.rows(
-        f"""SELECT project, {by}, count(began_at), count(*) FROM giveway_runs
-        WHERE ended_at IS NULL GROUP BY project, {by}"""
-    )
-    return {(project, name): (going, live - going) for project, name, going, live in rows}
+    # One project at a time: counting by flow has to sort, and a single column sorts much faster.
+    statement = f"""SELECT {by}, count(began_at), count(*)
+        FROM giveway_runs WHERE project = ? AND ended_at IS NULL GROUP BY 1"""
+    return {
+        (project, name): (going, live - going)
+        for (project,) in sql.rows("SELECT name FROM giveway_projects")
+        for name, going, live in sql.rows(statement, (project,))
+    }
+
+
+def count_live_of_flow(sql: Sql, project: str, flow: str) -> tuple[int, int]:
+    """Going, and queued."""
+    statement = f"SELECT count(began_at), count(*) FROM giveway_runs WHERE {_LIVE_OF_FLOW}"
+    going, live = sql.rows(statement, (project, flow))[0]
+    return going, live - going
 
 
 def child_counts(sql: Sql, parent_ids: Iterable[int]) -> dict[int, dict[str, int]]:

@@ -22,6 +22,7 @@ _RECENT = 2_000  # ids
 _FEW = 10_000  # rows that are quicker to sort than to find among the others
 _MANY = 300_000  # index entries worth reading to learn where a search should begin
 _SORTED = "id + 0"  # keeps the planner from walking the primary key in place of a small index
+_ANY_PROJECT = "project IN (SELECT name FROM giveway_projects)"  # the first column of two indexes
 
 
 def newest_ids(
@@ -36,11 +37,11 @@ def newest_ids(
     found = search.where(f"{of_status} AND id >= {search.before - _RECENT}")
     if len(found) == limit or search.before <= _RECENT:
         return found
-    wanted = set(statuses or Status)
+    wanted, live = set(statuses or Status), f"{LIVE} AND {_ANY_PROJECT}"
     if Status.QUEUED in wanted:
-        found += search.where(f"{LIVE} AND began_at IS NULL", _SORTED)
+        found += search.where(f"{live} AND began_at IS NULL", _SORTED)
     if under_way := [status for status in _UNDER_WAY if status in wanted]:
-        found += search.where(f"{LIVE} AND began_at IS NOT NULL AND {_among(under_way)}", _SORTED)
+        found += search.where(f"{live} AND began_at IS NOT NULL AND {_among(under_way)}", _SORTED)
     for status in wanted.intersection(_TROUBLED):
         found += search.where(f"{TROUBLE} AND status = '{status}'")
     if Status.DONE in wanted:
@@ -54,13 +55,11 @@ class _Search:
         self._sql = sql
         self._filters = filters
         self._limit = limit
-        self._rows = " AND ".join(["id < ?", *(f"{column} = ?" for column in filters)])
-        self._params = [before, *filters.values()]
 
-    def where(self, condition: str, order: str = "id") -> list[int]:
-        statement = f"""SELECT id FROM giveway_runs WHERE {self._rows} AND {condition}
-            ORDER BY {order} DESC LIMIT ?"""
-        return [row[0] for row in self._sql.rows(statement, [*self._params, self._limit])]
+    def where(self, condition: str, key: str = "id") -> list[int]:
+        rows, params = self._rows(condition, key)
+        found = self._sql.rows(f"{rows} ORDER BY {key} DESC LIMIT ?", [*params, self._limit])
+        return [row[0] for row in found]
 
     def done(self) -> list[int]:
         done = "status = 'done'"
@@ -68,18 +67,19 @@ class _Search:
             return self.where(f"{done} AND ended_at IS NOT NULL")
         if not self._filters:
             return self.where(done)
-        indexed = f"{FINISHED} AND project IN (SELECT name FROM giveway_projects)"
-        count, newest = self._sql.rows(
-            f"""SELECT count(*), max(id) FROM (
-                SELECT id FROM giveway_runs WHERE {self._rows} AND {indexed} LIMIT {_MANY}
-            ) AS finished""",
-            self._params,
-        )[0]
+        rows, params = self._rows(f"{FINISHED} AND {_ANY_PROJECT}", _SORTED)
+        statement = f"SELECT count(*), max(id) FROM ({rows} LIMIT {_MANY}) AS finished"
+        count, newest = self._sql.rows(statement, params)[0]
         if count < _FEW:
-            return self.where(f"{done} AND {indexed}", _SORTED)
+            return self.where(f"{done} AND {FINISHED} AND {_ANY_PROJECT}", _SORTED)
         if count < _MANY:
-            self._params[0] = newest + 1
+            self.before = newest + 1
         return self.where(done)
+
+    def _rows(self, condition: str, key: str) -> tuple[str, list[Any]]:
+        conditions = [f"{key} < ?", *(f"{column} = ?" for column in self._filters), condition]
+        statement = f"SELECT id FROM giveway_runs WHERE {' AND '.join(conditions)}"
+        return statement, [self.before, *self._filters.values()]
 
 
 def _among(statuses: Sequence[Status]) -> str:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from giveway.cli import output, phrases
+from giveway.cli.commands.serve import DEFAULT_HOST, DEFAULT_PORT, Port, run_server
 
 if TYPE_CHECKING:
+    import threading
+
     from giveway.operations.client import Client
 
 commands = typer.Typer()
@@ -18,22 +21,82 @@ Queue erp has one slot. `sync` takes it, starts a `push` for each order in the
 same queue, and waits for them. An unrelated `report` is queued before they are.
 """
 _NEXT = "Next: write a flows.py, and try `giveway run FLOW`."
+_PACE_IN_A_BROWSER = 7  # times as slow, to leave time for reading and clicking
 
 
 @commands.command()
-def demo() -> None:
+def demo(
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Repeat it in the web UI, until stopped.")
+    ] = False,
+    port: Port = DEFAULT_PORT,
+) -> None:
     """Watch a paused run lend its slot, in a temporary database."""
     from contextlib import closing
     from tempfile import TemporaryDirectory
 
     from giveway.operations.client import Client
 
-    with (
-        TemporaryDirectory(prefix="giveway-demo-") as folder,
-        closing(Client(f"{folder}/giveway.db")) as client,
-    ):
-        play(client)
+    with TemporaryDirectory(prefix="giveway-demo-") as folder:
+        if serve:
+            _serve(f"{folder}/giveway.db", port)
+        else:
+            with closing(Client(f"{folder}/giveway.db")) as client:
+                play(client)
     output.write(_NEXT)
+
+
+def _serve(db: str, port: int) -> None:
+    import os
+    import threading
+
+    from giveway.cli import child, demo_flows
+
+    os.environ[demo_flows.PACE] = str(_PACE_IN_A_BROWSER)
+    ended = threading.Event()
+    repeating = threading.Thread(target=_repeat, args=(ended,))
+
+    def begin(client: Client, url: str) -> None:
+        demo_flows.app.use(client)
+        demo_flows.publish.options(queued_by="the demo").start()
+        repeating.start()
+        output.write(f"\n{_OPENING}It repeats until you press Ctrl-C.")
+        _open_browser(client, url)
+
+    flows = f"{demo_flows.__name__}:app"
+    try:
+        run_server(child.command(flows, db, None, 0), flows, DEFAULT_HOST, port, on_ready=begin)
+    finally:
+        ended.set()
+        if repeating.is_alive():
+            repeating.join()
+
+
+def _repeat(ended: threading.Event) -> None:
+    from itertools import cycle
+
+    from giveway.cli import demo_flows
+
+    for shop in cycle(("acme", "globex", "initech")):
+        sync = demo_flows.sync.options(queued_by="the demo").start(shop)
+        report = demo_flows.report.options(queued_by="the demo").start()
+        demo_flows.app.client.watch([sync.id, report.id], cancelled=ended)
+        if ended.is_set():
+            return
+
+
+def _open_browser(client: Client, url: str) -> None:
+    """With a link of its own, so that the printed one still works."""
+    import os
+    import sys
+
+    from giveway.operations import users
+
+    has_screen = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
+    if has_screen and sys.stdout.isatty():
+        with client.db.writing() as sql:
+            link = users.new_link(sql, users.FIRST_ADMIN, url)["url"]
+        typer.launch(link)
 
 
 def play(client: Client) -> None:

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -20,13 +21,15 @@ commands = typer.Typer()
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8420
 _SHORT_TOKEN = 16  # characters
 
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")]
+
 
 @commands.command()
 def serve(
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Where to listen; 0.0.0.0 is everywhere.")
     ] = DEFAULT_HOST,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = DEFAULT_PORT,
+    port: Port = DEFAULT_PORT,
     root_path: Annotated[
         str, typer.Option(metavar="PATH", help="The prefix under which a proxy shows the server.")
     ] = "",
@@ -39,7 +42,25 @@ def serve(
     db: Db = None,
 ) -> None:
     """Serve the web pages and the API, and schedule and execute runs, until stopped."""
-    from giveway.cli import child, http_child
+    from giveway.cli import child
+
+    run_server(
+        child.command(flows, db, queue, grace), flows, host, port, root_path, processes, grace
+    )
+
+
+def run_server(
+    worker: list[str],
+    flows: str | None,
+    host: str,
+    port: int,
+    root_path: str = "",
+    processes: int = 1,
+    grace: float = 0,
+    on_ready: Callable[["Client", str], None] = lambda client, url: None,
+) -> None:
+    """Until a signal says to stop. `worker` is the command of a worker process."""
+    from giveway.cli import http_child
     from giveway.http import keeper
     from giveway.operations import users
     from giveway.operations.supervisor import Supervisor
@@ -61,8 +82,9 @@ def serve(
                 f"$GIVEWAY_TOKEN is easy to guess: use {_SHORT_TOKEN} or more characters."
             )
         output.write(_greeting(url, welcome))
+        on_ready(client, url)
 
-    supervisor = Supervisor(child.command(flows, db, queue, grace), processes, grace)
+    supervisor = Supervisor(worker, processes, grace)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: supervisor.stop())
     try:

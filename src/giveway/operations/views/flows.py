@@ -32,7 +32,10 @@ def every(
 
 
 def get(sql: Sql, project: str, name: str) -> View:
-    return _present(sql, [find(sql, project, name)])[0]
+    flow = find(sql, project, name)
+    names = flow.spec.project, name
+    ticks = schedules.soonest(sql).get(names, (0, None))
+    return _view(flow, *listings.count_live_of_flow(sql, *names), *ticks)
 
 
 def queue_entries(

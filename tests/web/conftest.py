@@ -1,0 +1,135 @@
+import re
+import shutil
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx
+import pytest
+from support.server import serving
+from support.waiting import LIMIT
+
+from giveway.operations import users
+
+FLOWS = Path(__file__).with_name("web_flows.py").read_text()
+
+
+def link_for(server, name="admin"):
+    with server.site.app.client.db.writing() as sql:
+        return users.new_link(sql, name, server.url)["url"]
+
+
+class Visitor(httpx.Client):
+    """A browser with no script, signed in."""
+
+    def __init__(self, server, name):
+        super().__init__(base_url=server.url, timeout=LIMIT, trust_env=False, verify=False)
+        assert self.get(link_for(server, name)).status_code == 303
+        self.csrf = re.search(r'name="csrf" value="(\w+)"', self.get("/tasks").text)[1]
+
+    def submit(self, path, **fields):
+        return self.post(path, data={"csrf": self.csrf, **fields})
+
+    def html(self, path):
+        answer = self.get(path)
+        assert answer.status_code == 200, answer.text
+        return answer.text
+
+    def words(self, path):
+        return " ".join(re.sub(r"<[^>]*>", "", self.html(path)).split())
+
+
+@pytest.fixture(scope="package")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pages")
+    with serving(folder, str(folder / "giveway.db"), FLOWS) as server:
+        yield server
+
+
+@pytest.fixture
+def api(server):
+    """Whatever the test leaves live is stopped after it."""
+    yield server.api
+    for flow in server.api.ok("GET", "/flows")["items"]:
+        if flow["status"] != "idle":
+            server.api.ok("POST", f"/projects/default/flows/{flow['id']}/stop")
+
+
+@pytest.fixture(scope="package")
+def flow_ids(server):
+    return {flow["name"]: flow["id"] for flow in server.api.ok("GET", "/flows")["items"]}
+
+
+@pytest.fixture(scope="package")
+def visitors(server):
+    """One for each role."""
+    for role in ("viewer", "operator"):
+        server.user(role, role).close()
+    visitors = {role: Visitor(server, role) for role in ("viewer", "operator", "admin")}
+    yield visitors
+    for visitor in visitors.values():
+        visitor.close()
+
+
+@pytest.fixture
+def admin(visitors):
+    return visitors["admin"]
+
+
+@pytest.fixture
+def link():
+    """Makes a one-time sign-in link for a server."""
+    return link_for
+
+
+@pytest.fixture
+def flows_file():
+    return FLOWS
+
+
+@pytest.fixture
+def queue(request):
+    """The name of a queue that is this test's alone."""
+    return request.node.originalname
+
+
+@pytest.fixture(scope="package")
+def browser():
+    if (chromium := shutil.which("chromium")) is None:
+        pytest.skip("sudo apt-get install --no-install-recommends chromium")
+    from playwright.sync_api import expect, sync_playwright
+
+    # An idle page looks again after 30 s. A longer wait would hide a dead stream.
+    expect.set_options(timeout=25_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def blank_page(browser):
+    """A fault of the script, or anything that the security policy refuses, fails the test."""
+    context, faults = browser.new_context(timezone_id="Asia/Tokyo", locale="en-GB"), []
+    page = context.new_page()
+    page.on("pageerror", lambda error: faults.append(str(error)))
+    page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+    page.on(
+        "request",
+        lambda sent: urlsplit(sent.url).hostname in ("127.0.0.1", None) or faults.append(sent.url),
+    )
+    yield page
+    context.close()
+    assert not faults
+
+
+@pytest.fixture
+def page(blank_page, server):
+    """Signed in as the first admin. `visit` goes to a path, and waits until it is live."""
+    blank_page.context.request.get(link_for(server), max_redirects=0)
+
+    def visit(path):
+        blank_page.goto(server.url + path)
+        blank_page.wait_for_selector("#connection.live")
+        blank_page.loads = 0
+
+    blank_page.on("load", lambda _: setattr(blank_page, "loads", blank_page.loads + 1))
+    blank_page.visit, blank_page.loads = visit, 0
+    return blank_page

@@ -1,0 +1,133 @@
+"""The flows that the tests of the pages serve."""
+
+import datetime
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import giveway
+
+app = giveway.App()
+app.queue("main", slots=1)
+
+
+@app.step
+def hold(latch: str) -> None:
+    print("holding")
+    giveway.current().progress(1, 4)
+    while not Path(latch).exists():
+        giveway.sleep(0.005)
+    print("let go")
+
+
+@app.step
+def greet(name: str, word: str = "hello") -> str:
+    return f"{word} {name}"
+
+
+@app.step
+def shout(name: str, word: str = "hey") -> str:
+    return f"{word} {name}".upper()
+
+
+@app.flow
+def nothing() -> None:
+    pass
+
+
+@app.flow
+def endless() -> None:
+    giveway.sleep(3600)
+
+
+@app.flow
+def held(latch: str, then: str = "") -> None:
+    hold(latch)
+    if then:
+        hold(then)
+
+
+@app.flow
+def holder(latch: str) -> None:
+    blocker = app.tasks.create("Mend the roof", flow=held, params={"latch": latch})
+    giveway.current().task.blocked_by(blocker)
+    giveway.wait_for_blockers()
+
+
+@app.flow
+def fan_out(latch: str, count: int) -> None:
+    queue = giveway.current().queue
+    giveway.gather(held.options(queue=queue).start_many([{"latch": latch}] * count))
+
+
+@app.flow
+def nested(depth: int) -> None:
+    if depth:
+        nested.options(queue=giveway.current().queue)(depth - 1)
+    else:
+        giveway.sleep(3600)
+
+
+@app.flow
+def away() -> None:
+    giveway.sleep(3600, release=True)
+
+
+@app.flow
+def approve(role: str = "operator") -> list[bool]:
+    return [giveway.ask("Ship it?", role=role), giveway.ask("Tell the press?", role=role)]
+
+
+@dataclass
+class Refund:
+    amount: float
+    reason: Literal["late", "broken"]
+    note: str = "none"
+
+
+@app.flow
+def refund() -> Refund:
+    return giveway.ask("How much goes back?", type=Refund)
+
+
+@app.flow
+def typed(
+    count: int,
+    day: datetime.date,
+    code: str,
+    tags: list[str] | None = None,
+    size: Literal["s", "m"] = "s",
+    dry: bool = True,
+) -> str:
+    return greet(f"{count + 1} {day:%d.%m.} {code!r} {tags} {size} {dry}")
+
+
+@app.flow
+def fails_once(marker: str) -> None:
+    if not Path(marker).exists():
+        Path(marker).touch()
+        raise ValueError("not yet")
+
+
+@app.flow
+def chatty(lines: int) -> str:
+    for number in range(lines):
+        print(f"line {number}.")
+    return "x" * 100_000
+
+
+MARKUP = "\"'><img src=x onerror=alert(1)><script>alert(1)</script>"
+
+
+@app.step(name=f"step {MARKUP}")
+def echo(text: str) -> str:
+    print(text)
+    return text
+
+
+@app.flow(name=f"flow {MARKUP}", queue=f"queue {MARKUP}", key="{text}")
+def marked(text: str = MARKUP) -> None:
+    """<img src=x onerror=alert(1)>"""
+    echo(text)
+    giveway.ask(text, type=Literal[MARKUP, "no"], details=text)
+    raise ValueError(text)
