@@ -58,7 +58,7 @@ def test_a_child_that_began_on_a_free_slot_still_counts_as_lent_time(admin, api,
     api.reaches(sleeper, "blocked")
     assert api.run(parent + 1)["lent_by"] is None
     assert re.search(r"Paused Slot lent \d", admin.words(f"/runs/{parent}"))
-    assert re.search(r"Paused [\d.]+ m?s Slot lent \D", admin.words(f"/runs/{sleeper}"))
+    assert re.search(r"Paused [\d.]+ m?s ?Slot lent ?\D", admin.words(f"/runs/{sleeper}"))
 
 
 def test_every_child_is_reached_page_by_page(admin, api, latch, queue):

@@ -1,6 +1,7 @@
 """The process that answers requests. It loads the flows to check input, and executes none."""
 
 import json
+import logging
 import os
 import socket
 import sys
@@ -8,6 +9,7 @@ import threading
 import time
 
 from giveway.api import loading
+from giveway.cli import logs
 from giveway.cli.sources import Sources
 from giveway.common.errors import GivewayError
 from giveway.operations import lifeline
@@ -54,8 +56,9 @@ def _report_edits(sources: Sources, keeper: lifeline.Lifeline) -> None:
 
 
 if __name__ == "__main__":
+    logs.inherit()
     try:
         main(*json.loads(sys.argv[1]))
     except GivewayError as error:
-        print(error, file=sys.stderr, flush=True)
+        logging.getLogger("giveway").error("%s", error)
         os._exit(1)  # a thread that the flows left behind must not keep the process alive

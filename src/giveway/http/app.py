@@ -1,5 +1,6 @@
 """The ASGI application."""
 
+import time
 from importlib import metadata
 from typing import Any
 
@@ -34,6 +35,7 @@ def build(service: Service, root_path: str = "") -> FastAPI:
     )
     app.state.service = service
     app.state.feed = EventFeed(service)
+    app.state.began, app.state.metrics = time.time(), None
     problems.install(app)
     app.add_middleware(BodyLimit)
     for module in (projects, flows, runs, tasks, events, hooks, server):

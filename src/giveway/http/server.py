@@ -16,6 +16,7 @@ class Server(uvicorn.Server):
         super().__init__(
             uvicorn.Config(
                 application,
+                log_config=None,  # its records go the way of all others
                 log_level="warning",
                 access_log=False,  # a sign-in link's code is in its address
                 server_header=False,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from giveway.cli import output
-from giveway.cli.options import Db, Flows, Grace, Processes
+from giveway.cli.options import Db, Flows, Grace, LogFormat, Logging, Processes
 from giveway.common.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -38,15 +38,15 @@ def serve(
     ] = None,
     processes: Processes = 1,
     grace: Grace = 30,
+    log_format: Logging = LogFormat.TEXT,
     flows: Flows = None,
     db: Db = None,
 ) -> None:
     """Serve the web pages and the API, and schedule and execute runs, until stopped."""
     from giveway.cli import child
 
-    run_server(
-        child.command(flows, db, queue, grace), flows, host, port, root_path, processes, grace
-    )
+    worker = child.command(flows, db, queue, grace)
+    run_server(worker, flows, host, port, root_path, processes, grace, log_format)
 
 
 def run_server(
@@ -57,14 +57,16 @@ def run_server(
     root_path: str = "",
     processes: int = 1,
     grace: float = 0,
+    log_format: LogFormat = LogFormat.TEXT,
     on_ready: Callable[["Client", str], None] = lambda client, url: None,
 ) -> None:
     """Until a signal says to stop. `worker` is the command of a worker process."""
-    from giveway.cli import http_child
+    from giveway.cli import http_child, logs
     from giveway.http import keeper
     from giveway.operations import users
     from giveway.operations.supervisor import Supervisor
 
+    log = logs.set_up(log_format)
     # Taken out of the environment before any process that runs users' code is started.
     token = os.environ.pop("GIVEWAY_TOKEN", "").strip() or None
     prefix = _prefix(root_path)
@@ -76,11 +78,9 @@ def run_server(
         http.start(client.location)
         with client.db.writing() as sql:
             welcome = users.open_server(sql, url, token)
-        output.remark(f"Working on {client.db.name}")
+        log.info("Working on %s", client.db.name)
         if token is not None and len(token) < _SHORT_TOKEN:
-            output.remark(
-                f"$GIVEWAY_TOKEN is easy to guess: use {_SHORT_TOKEN} or more characters."
-            )
+            log.warning("$GIVEWAY_TOKEN is easy to guess: use %d or more characters.", _SHORT_TOKEN)
         output.write(_greeting(url, welcome))
         on_ready(client, url)
 

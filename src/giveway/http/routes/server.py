@@ -1,6 +1,7 @@
 """The server itself: whether it is up, what it offers, and who it takes the caller for."""
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, Response
+from starlette.concurrency import run_in_threadpool
 
 from giveway.http import replies
 from giveway.http.access import Serving, Viewer, api_router, identify
@@ -23,6 +24,18 @@ def check_health(service: Serving) -> Json:
 async def describe(request: Request) -> Json:
     await identify(request)
     return Json(request.app.openapi())
+
+
+@outside_api.get("/metrics", include_in_schema=False)
+async def get_metrics(request: Request, service: Serving) -> Response:
+    await identify(request)
+    state = request.app.state
+    if state.metrics is None:
+        from giveway.http.metrics import Metrics
+
+        state.metrics = Metrics(service.client, state.began)
+    body, kind = await run_in_threadpool(state.metrics.scrape, request.headers.get("accept", ""))
+    return Response(body, media_type=kind)
 
 
 @router.get("/me", response_model=replies.Me)
