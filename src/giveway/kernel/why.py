@@ -45,17 +45,18 @@ def explain(state: State, run: Run) -> Why:
     """Follows the nearest chain that ends in a cause. Chains across gates may loop back."""
     reasons: dict[Node, _Reason] = {}
     came_from: dict[Node, Node] = {}
-    stack: list[Node] = [run]
+    stack: list[tuple[Node, Node]] = [(run, run)]
     last: Node = run
     while stack:
-        last = stack.pop()
-        reason = reasons[last] = _reason(state, last)
+        node, waiter = stack.pop()
+        if node in reasons:
+            continue
+        # Marked only now, so a waiter's best lead is followed even if another has named it too.
+        last, came_from[node] = node, waiter
+        reason = reasons[node] = _reason(state, node)
         if not reason.behind:
             break
-        for node in reversed(reason.behind):
-            if node not in came_from and node is not run:
-                came_from[node] = last
-                stack.append(node)
+        stack += [(ahead, node) for ahead in reversed(reason.behind) if ahead not in reasons]
     path = [last]
     while path[-1] is not run:
         path.append(came_from[path[-1]])
