@@ -50,6 +50,15 @@ class Metrics:
             return encode(self._registry), media_type
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield from self._queues()
+        workers = GaugeMetricFamily("giveway_workers", "Worker processes.", labels=["status"])
+        counts = Tally({"working": 0, "draining": 0, "unreachable": 0})
+        counts.update(worker["status"] for worker in self._client.send(commands.Workers()))
+        for status, count in counts.items():
+            workers.add_metric([status], count)
+        yield workers
+
+    def _queues(self) -> Iterator[GaugeMetricFamily]:
         borrowers = {borrower for borrower, _ in self._client.send(commands.Loans())}
         with self._client.reading() as sql:
             projects, own_slots = catalog.projects(sql), catalog.queues(sql)
