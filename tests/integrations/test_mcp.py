@@ -73,9 +73,9 @@ def connected(site):
 
 
 @pytest.fixture(scope="module")
-def agent(tmp_path_factory):
+def agent(tmp_path_factory, new_db, kind):
     folder = tmp_path_factory.mktemp("mcp")
-    site = Site(folder, str(folder / "giveway.db"))
+    site = Site(folder, new_db(kind))
     site.write("flows.py", FLOWS)
     site.spawn("worker")
     try:
