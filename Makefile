@@ -17,6 +17,7 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	@sh scripts/system-packages.sh
+	@$(BIN)/python -m compileall -q src  # once, and not in each of the tests' many processes
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(ARGS)
 
 lint: .venv/installed-dev

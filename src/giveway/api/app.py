@@ -11,18 +11,17 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
-from giveway.api import notifying, subscribers
+from giveway.api import notifying, schedules, subscribers
 from giveway.api.flow import Flow, FlowOptions
 from giveway.api.run import ANY_RESULT, Run
 from giveway.api.step import Step, StepOptions
 from giveway.api.tasks import Board
-from giveway.common import checks, cron, durations, events, extras
+from giveway.common import checks, durations, extras
 from giveway.common.catalog import Catalog, QueueSpec, ScheduleSpec
 from giveway.common.checks import Seconds
 from giveway.common.commands import SaveProject, SetSlots
 from giveway.common.errors import InvalidInput, unknown
 from giveway.common.status import Status
-from giveway.common.values import digest
 from giveway.operations import locating
 from giveway.operations.client import Client
 from giveway.operations.views import runs
@@ -53,7 +52,8 @@ class FlowDecorator(Protocol):
 class App:
     """Connects on first use, and survives a fork.
 
-    `db` is a path; else $GIVEWAY_DB; else .giveway/giveway.db in the folder of the flows.
+    `db` is a path or a postgresql:// URL; else $GIVEWAY_DB; else .giveway/giveway.db in the folder
+    of the flows.
     """
 
     def __init__(self, db: str | os.PathLike[str] | None = None, project: str = "default") -> None:
@@ -146,11 +146,11 @@ class App:
                 f"Two flows are named {flow.name!r}: {_origin(known)} and {_origin(flow)}. "
                 "Give one of them another `name`."
             )
-        schedules = [self._schedule(flow, flow.cron, flow.tz, {})] if flow.cron is not None else []
+        own = [] if flow.cron is None else [schedules.checked(flow, flow.cron, flow.tz, {})]
         if known is not None:
             self.schedules = {s: None for s in self.schedules if s.flow != flow.name}
         self.flows[flow.name] = flow
-        self.schedules.update(dict.fromkeys(schedules))
+        self.schedules.update(dict.fromkeys(own))
         self._changed()
         return flow
 
@@ -173,7 +173,7 @@ class App:
         """Start the flow at these times, in `tz` or else UTC, while a worker has it."""
         if not isinstance(flow, Flow) or flow.app is not self:
             raise InvalidInput(f"schedule takes a flow of this app, not {flow!r}.")
-        self.schedules[self._schedule(flow, cron, tz, params or {})] = None
+        self.schedules[schedules.checked(flow, cron, tz, params or {})] = None
         self._changed()
 
     def limit(self, name: str, rate: str) -> None:
@@ -193,18 +193,13 @@ class App:
 
         It is known across restarts by `name`, which is the function's unless given.
         """
-        for kind in kinds or ("",):
-            if kind not in events.KINDS:
-                raise InvalidInput(str(unknown("event", str(kind), events.KINDS)))
-        tries = checks.whole("retries", retries), checks.seconds("backoff", backoff)
+        subscribers.check_kinds(kinds)
 
         def register(function: Handler) -> Handler:
-            own_name = checks.name("A subscriber's name", name or function.__qualname__)
-            full_name = f"{self.project}/{own_name}/{'+'.join(sorted(kinds))}"
-            if full_name in self.subscribers:
-                raise InvalidInput(f"Two subscribers are named {own_name!r}. Give one a `name`.")
-            subscriber = subscribers.Subscriber(full_name, kinds, function, *tries)
-            self.subscribers[full_name] = subscriber
+            new = subscribers.Subscriber.of(self.project, kinds, function, name, retries, backoff)
+            if self.subscribers.setdefault(new.name, new) is not new:
+                called = name or function.__qualname__
+                raise InvalidInput(f"Two subscribers are named {called!r}. Give one a `name`.")
             self._changed()
             return function
 
@@ -327,22 +322,6 @@ class App:
             | {spec.queue or spec.name: spec.slots for spec in specs if spec.slots is not None}
             | self._queues
         )
-
-    def _schedule(
-        self, flow: Flow[..., Any], line: str, tz: str | None, params: Mapping[str, Any]
-    ) -> ScheduleSpec:
-        when = (
-            cron.checked_line(checks.text("cron", line)),
-            cron.checked_zone(checks.name("tz", "UTC" if tz is None else tz)),
-        )
-        needs_none = all(p.default is not p.empty for p in flow.parameters.declared.values())
-        try:
-            stored = "{}" if needs_none and not params else flow.parameters.from_call((), params)
-        except InvalidInput as error:
-            raise InvalidInput(f"The schedule {line!r} cannot start its flow. {error}") from None
-        flow.spec.key_for(stored)
-        identity = digest([self.project, flow.name, when, params])
-        return ScheduleSpec(self.project, flow.name, *when, stored, identity)
 
     def _changed(self) -> None:
         self._is_declared = False

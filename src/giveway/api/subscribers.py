@@ -14,8 +14,10 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from giveway.api.run import Event, Run
+from giveway.common import checks
 from giveway.common.commands import Delivered
-from giveway.common.errors import GivewayError
+from giveway.common.errors import GivewayError, InvalidInput, unknown
+from giveway.common.events import KINDS
 from giveway.operations.views.shapes import moment, stored_value
 from giveway.store import events, subscribers
 from giveway.workers.code import backoff_after
@@ -44,6 +46,26 @@ class Subscriber(NamedTuple):
     function: Callable[[Notice], object]
     retries: int
     backoff: float
+
+    @classmethod
+    def of(
+        cls,
+        project: str,
+        kinds: tuple[str, ...],
+        function: Callable[[Notice], object],
+        name: str | None,
+        retries: int,
+        backoff: checks.Seconds,
+    ) -> Subscriber:
+        own_name = checks.name("A subscriber's name", name or function.__qualname__)
+        tries = checks.whole("retries", retries), checks.seconds("backoff", backoff)
+        return cls(f"{project}/{own_name}/{'+'.join(sorted(kinds))}", kinds, function, *tries)
+
+
+def check_kinds(kinds: tuple[str, ...]) -> None:
+    for kind in kinds or ("",):
+        if kind not in KINDS:
+            raise InvalidInput(str(unknown("event", str(kind), KINDS)))
 
 
 _attended: weakref.WeakKeyDictionary[Worker, set[str]] = weakref.WeakKeyDictionary()

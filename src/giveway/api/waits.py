@@ -130,6 +130,8 @@ async def _tasks(
 ) -> list[Task]:
     port = caller.flow_port(call, awaited=awaited)
     seconds = checks.optional_seconds("timeout", timeout)
+    if port.execution.order.task_id is None:
+        return []  # so one flow serves tasks and plain starts alike
     spec = WaitSpec(call, kind, "", release, seconds, parallel=bool(parallel))
     outcome = _in_time(await calls.wait(port, spec), f"{call}() was not over", seconds)
     code: Any = port.execution.code
