@@ -24,6 +24,4 @@ def checked(
         raise InvalidInput(f"The schedule {line!r} cannot start its flow. {error}") from None
     flow.spec.key_for(stored)
     which = (flow.app.project, flow.name)
-    return ScheduleSpec(
-        project, flow.name, *when, stored, digest([project, flow.name, when, params])
-    )
+    return ScheduleSpec(*which, *when, stored, digest([*which, when, params]))
