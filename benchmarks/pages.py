@@ -163,6 +163,7 @@ def pages(site, options, hub):
         "the last run in line": f"/runs/{last_queued}",
         "a parent, lending": f"/runs/{parent.id}",
         "a parent, done": "/runs/1",
+        "workers": "/workers",
         "tasks": "/tasks",
         "a large plan": "/tasks/1",
         "a task with many blockers": f"/tasks/{hub}",

@@ -39,9 +39,9 @@ class Visitor(httpx.Client):
 
 
 @pytest.fixture(scope="package")
-def server(tmp_path_factory):
+def server(tmp_path_factory, new_db, kind):
     folder = tmp_path_factory.mktemp("pages")
-    with serving(folder, str(folder / "giveway.db"), FLOWS) as server:
+    with serving(folder, new_db(kind), FLOWS) as server:
         yield server
 
 

@@ -37,7 +37,7 @@ class Tags(HTMLParser):
 
 
 def test_a_stranger_is_shown_the_sign_in_form_and_nothing_else(stranger):
-    for path in [*PAGES, "/runs/1/log.txt", "/changes"]:
+    for path in [*PAGES, "/workers", "/runs/1/log.txt", "/changes"]:
         answer = stranger.get(path)
         assert (answer.status_code, 'name="token"' in answer.text) == (401, True), path
     for path in FORMS:

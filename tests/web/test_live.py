@@ -35,6 +35,7 @@ def test_a_running_flow_is_queued_and_stopped_with_no_reload(page, api, flow_ids
     stop.click()
     button(dialog, "Stop with 2 queued").click()
     expect(status).to_have_text("idle")
+    expect(page.locator("#notices")).to_contain_text("Stopped endless")
 
     runs = api.ok("GET", "/runs", flow="endless", limit=3)["items"]
     assert [(run["status"], run["queued_by_text"]) for run in runs] == [("stopped", "admin")] * 3
@@ -110,6 +111,8 @@ def test_typed_text_outlasts_its_question(page, api):
     api.ok("POST", f"/runs/{run}/answer", {"value": {"amount": 1, "reason": "late"}})
     expect(page.locator("#status")).to_have_text("done")
     expect(page.locator(".outdated").get_by_label("note")).to_have_value("a long story")
+    button(page, "Dismiss").click()
+    expect(page.get_by_label("note")).to_have_count(0)
 
 
 def test_the_start_form_follows_the_types_and_keeps_what_was_refused(page, api, flow_ids):
@@ -166,19 +169,20 @@ def test_tasks_are_made_related_and_dispatched(page, api):
     expect(page.locator("#status")).to_have_text("done")
 
 
-def test_no_page_is_wider_than_a_phone(page, api, flow_ids, latch):
-    long = "unbroken" * 40
+def test_no_page_is_wider_than_a_phone_or_a_small_window(page, server, api, flow_ids, latch):
+    long = "unbroken" * 20
     task = api.ok("POST", "/projects/default/tasks", {"title": long})["id"]
     api.ok("POST", "/projects/default/tasks", {"title": long, "blocks": [task], "parent": task})
     params = {"latch": str(latch().path), "count": 2}
     run = api.reaches(api.start("fan_out", params, queue=long, queued_by_text=long), "blocked")[
         "id"
     ]
-    page.set_viewport_size({"width": 360, "height": 700})
     paths = ["/", "/flows", f"/flows/{flow_ids['fan_out']}", "/runs", f"/runs/{run}", "/tasks"]
-    for path in [*paths, f"/tasks/{task}"]:
-        page.visit(path)
-        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+    for path in [*paths, f"/tasks/{task}", "/workers"]:
+        page.goto(server.url + path)
+        for width in (360, 890, 1130):
+            page.set_viewport_size({"width": width, "height": 700})
+            assert page.evaluate("document.documentElement.scrollWidth") == width, path
 
 
 def test_a_page_under_a_prefix_signs_in_and_reconnects_after_a_restart(

@@ -95,6 +95,34 @@ def test_a_failed_run_shows_its_error_and_is_retried(admin, api, tmp_path):
     assert "Queued again by admin" in admin.words(f"/runs/{run}")
 
 
+def test_a_done_run_is_run_again_from_a_step_or_from_the_top(admin, api, latch, queue):
+    opened = latch()
+    opened.open()
+    run = api.start("held", {"latch": str(opened.path), "then": str(opened.path)}, queue=queue)
+    for fields, holds in (({"from_step": "hold#2"}, 3), ({"fresh": ""}, 5)):
+        api.reaches(run, "done")
+        assert admin.submit(f"/runs/{run}/retry", **fields).status_code == 303
+        api.reaches(run, "done")
+        assert admin.html(f"/runs/{run}/log.txt").count("holding") == holds
+
+
+def test_workers_are_listed_with_their_runs_and_the_flows_that_they_lack(
+    server, admin, api, latch, queue
+):
+    executing = api.start("held", {"latch": str(latch().path)}, queue=queue)
+
+    @server.site.app.flow
+    def elsewhere(shop: str): ...
+
+    elsewhere.start("acme")
+    stored = api.ok("GET", "/projects/default/flows/elsewhere")["id"]
+    assert 'name="params"' in admin.html(f"/flows/{stored}")
+    started = admin.submit(f"/flows/{stored}/start", params='{"shop": "globex"}')
+    assert "no live worker has its flow" in admin.words(started.headers["location"])
+    until(lambda: re.search(rf"working every queue .*held #{executing}", admin.words("/workers")))
+    assert "where their code is. elsewhere queued 2 in line" in admin.words("/workers")
+
+
 def test_a_form_never_answers_a_later_question(admin, api):
     run = api.reaches(api.start("approve"), "needs_you")
     path, fields = (

@@ -9,6 +9,7 @@ from giveway import Status
 from giveway.store import searching
 
 
+@pytest.mark.on()
 @pytest.mark.parametrize(("few", "many"), [(10_000, 300_000), (5, 300_000), (5, 20)])
 def test_a_search_finds_the_newest_runs_that_fit(app, monkeypatch, few, many):
     for name, size in {"_RECENT": 20, "_FEW": few, "_MANY": many}.items():

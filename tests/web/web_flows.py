@@ -15,7 +15,7 @@ app.queue("main", slots=1)
 def hold(latch: str) -> None:
     print("holding")
     giveway.current().progress(1, 4)
-    while not Path(latch).exists():
+    while not (Path(latch).exists() or giveway.current().stopping):
         giveway.sleep(0.005)
     print("let go")
 

@@ -6,14 +6,14 @@ from starlette.exceptions import HTTPException
 from giveway.http.service import Service
 from giveway.store import schema
 from giveway.web import rendering
-from giveway.web.pages import flows, frame, queues, runs, signin, tasks
+from giveway.web.pages import flows, frame, queues, runs, signin, tasks, workers
 
 
 def attach(app: FastAPI) -> None:
     service: Service = app.state.service
     # Cookies know no ports, so two servers on one host would sign each other's users out.
     app.state.cookie = f"giveway_{service.read(schema.database_id)}"
-    for module in (frame, signin, queues, flows, runs, tasks):
+    for module in (frame, signin, queues, flows, runs, tasks, workers):
         app.include_router(module.router, include_in_schema=False)
     as_problem = app.exception_handlers[HTTPException]
 

@@ -10,7 +10,7 @@ from giveway.store import listings
 from giveway.store.database import Sql
 
 COUNTED = 10_000  # runs done today
-_HOLDERS = 20_000
+_HOLDERS = 5_000  # runs of one queue that are sorted into slots; each further one counts as a slot
 _CHAIN_ENDS = 3  # runs shown at each end of a long chain of loans
 
 
@@ -22,7 +22,9 @@ def view(
     holders, away, line = {}, [], []
     if head["going_count"]:
         holders = listings.going_slots(sql, *name, released=False, limit=_HOLDERS)
-    if len(holders) < head["going_count"]:
+    others = head["going_count"] - len(holders)
+    unsorted = others if len(holders) == _HOLDERS else 0
+    if others > unsorted:
         away = list(listings.going_slots(sql, *name, released=True, limit=shown))
     if head["queued_count"]:
         line = listings.queued_ids(sql, *name, skip, shown)
@@ -36,9 +38,9 @@ def view(
             for ids, ends in zip(chains, drawn, strict=False)
         ],
         "executing_count": sum(found[run]["executing"] for run in chain(*drawn)),  # of those shown
-        "taken_count": len(chains),
+        "taken_count": len(chains) + unsorted,
         "away": [found[run_id] for run_id in away],
-        "away_count": head["going_count"] - len(holders) if away else 0,
+        "away_count": others - unsorted,
         "queued": [found[run_id] for run_id in line],
         "done_today": [found[run_id] for run_id in done],
         "done_today_count": listings.count_ended_in(sql, *name, listing.midnight, COUNTED),

@@ -11,7 +11,7 @@ from giveway.common.status import ENDED
 from giveway.operations.starting import StartOptions
 from giveway.operations.views import flows, runs
 from giveway.operations.views.shapes import PAGE, View
-from giveway.web import forms, wording
+from giveway.web import forms
 from giveway.web.visits import Form, Operator, Viewer, Visit, page_router
 
 router = page_router()
@@ -81,9 +81,7 @@ def start_flow(visit: Operator, flow_id: int) -> Response:
 @router.post("/flows/{flow_id}/stop")
 def stop_flow(visit: Operator, flow_id: int) -> Response:
     flow = visit.service.stop_flow(visit.who, *visit.service.read(flows.names_of, flow_id))
-    going = wording.counted(len(flow["stopped"]), "going run")
-    said = f"Stopped {flow['name']}: {going} and {len(flow['removed']):,} queued."
-    return visit.done(said, "/flows")
+    return visit.done(f"Stopped {flow['name']}, with its queued runs.", "/flows")
 
 
 @router.post("/flows/{flow_id}/pause")

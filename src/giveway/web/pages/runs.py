@@ -156,8 +156,8 @@ def _timeline(sql: Sql, run: View, children: list[View], steps: list[View]) -> t
     now = time.time()
     spent = Timeline(sql, run, now)
     borrowers = runs.glance(sql, spent.borrowers[:_BORROWERS])
-    others = children + [other for other in borrowers if other["parent_id"] != run["id"]]
-    others.sort(key=lambda other: other["id"])
+    by_id = {other["id"]: other for other in children + borrowers}
+    others = [by_id[other_id] for other_id in sorted(by_id)]
     return timeline.draw(run, spent, steps, others, spent.of_others(others), now)
 
 

@@ -86,8 +86,8 @@ function updateChildren(parent, fresh) {
   }
   const pairs = [...fresh.childNodes].map((child) => [unused.get(keyOf(child))?.shift(), child]);
   for (const gone of [...unused.values()].flat()) {
-    if (holdsInput(gone)) gone.classList.add("outdated");
-    else gone.remove();
+    if (!holdsInput(gone)) gone.remove();
+    else if (!gone.matches(".outdated")) keepAsOutdated(gone);
   }
   const pending = new Set(pairs.map(([old]) => old));
   let place = parent.firstChild;
@@ -99,6 +99,17 @@ function updateChildren(parent, fresh) {
     else parent.insertBefore(old ?? child, place);
     if (old) update(old, child);
   }
+}
+
+function keepAsOutdated(part) {
+  const note = document.createElement("p");
+  note.className = "farewell";
+  note.append(
+    "This is out of date. It stays because you were typing in it.",
+    element("button", { type: "button", className: "small", textContent: "Dismiss", onclick: () => part.remove() }),
+  );
+  part.classList.add("outdated");
+  part.append(note);
 }
 
 function show(text) {

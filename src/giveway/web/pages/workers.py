@@ -1,0 +1,28 @@
+"""Workers: what each serves and executes, and the flows that none of them has."""
+
+from fastapi import Response
+
+from giveway.common.commands import Workers
+from giveway.operations.views import flows, runs
+from giveway.web.visits import Viewer, page_router
+
+router = page_router()
+
+_RUNS_OF_EACH = 3
+
+
+@router.get("/workers")
+def list_workers(visit: Viewer) -> Response:
+    workers = visit.service.client.send(Workers())
+    served = {
+        (flow["project"], flow["name"])
+        for worker in workers
+        if worker["status"] == "working"
+        for flow in worker["flows"]
+    }
+    with visit.service.client.reading() as sql:
+        for worker in workers:
+            worker["executing"] = runs.glance(sql, worker["runs"][:_RUNS_OF_EACH])
+        known = flows.every(sql)["items"]
+    unserved = [flow for flow in known if (flow["project"], flow["name"]) not in served]
+    return visit.page("workers.html", workers=workers, unserved=unserved)
