@@ -11,11 +11,12 @@ import statistics
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from urllib.parse import urlsplit
 
 import giveway
 from benchmarks import driving as d
+from benchmarks import postgres
 from benchmarks.rig import ROOT
 from benchmarks.tally import Row, Tally, table
 from giveway.operations import users
@@ -177,6 +178,8 @@ def measure(options):
         with closing(site.declared_client()) as client:
             with client.db.writing() as sql:
                 hub = fill(sql, options)
+                if url:
+                    sql.run("ANALYZE")  # as PostgreSQL would have while the history grew
             with serving(site.db) as (pid, address), closing(_connect(address)) as browser:
                 with client.db.writing() as sql:
                     link = urlsplit(users.new_link(sql, users.FIRST_ADMIN, "")["url"])
@@ -216,12 +219,16 @@ def main():
     for name, default in (("history", 1_000_000), ("queued", 100_000), ("children", 10_000)):
         parser.add_argument(f"--{name}", type=int, default=default, metavar="N", help="runs")
     parser.add_argument("--requests", type=int, default=15, metavar="N", help="for each page")
-    parser.add_argument("--db", default="sqlite", help="sqlite (default) or a postgresql:// URL")
-    parser.add_argument("--cpu", action="store_true", help="for a busy machine: mean CPU time")
+    parser.add_argument("--db", default="sqlite", help="sqlite (default), postgres, or a URL")
+    parser.add_argument(
+        "--cpu", action="store_true", help="for a busy machine: mean CPU time, without PostgreSQL's"
+    )
     options = parser.parse_args()
     if min(options.history, options.queued, options.children, options.requests) < 1:
         parser.error("every size must be at least 1")
-    results = measure(options)
+    with postgres.cluster() if options.db == "postgres" else nullcontext() as cluster:
+        options.db = cluster.url() if cluster else options.db
+        results = measure(options)
     print(table(results))
     return any(result["verdict"] == "missed" for result in results)
 
