@@ -22,17 +22,20 @@ _NAMED_FLOWS = 20
 
 
 def command(flows: str | None, db: str | None, queues: list[str] | None, grace: float) -> list[str]:
+    if db:
+        # It may hold a password, and every user of the machine can read a command line.
+        os.environ["GIVEWAY_DB"] = db
     # -P: a file of the user's named like one of our imports must not stand in for it.
-    return [sys.executable, "-P", "-m", __name__, json.dumps([flows, db, queues, grace])]
+    return [sys.executable, "-P", "-m", __name__, json.dumps([flows, queues, grace])]
 
 
-def main(flows: str | None, db: str | None, queues: list[str] | None, grace: float) -> None:
+def main(flows: str | None, queues: list[str] | None, grace: float) -> None:
     drains: SimpleQueue[float] = SimpleQueue()  # each request's grace period
     supervisor = lifeline.Lifeline(on_retire=lambda: drains.put(_NO_DEADLINE))
     logging.getLogger().setLevel(logging.INFO)  # for runs' logs; the flows may set another
     sources = Sources(flows)
     with sources.noting_imports():
-        loaded = loading.load(flows, db)
+        loaded = loading.load(flows, os.environ.get("GIVEWAY_DB") or None)
     _ = loaded.client.db
     if flows is not None:  # for a `giveway` command in a shell step, wherever that runs
         os.environ["GIVEWAY_FLOWS"] = str(Path(flows).resolve()) if Path(flows).exists() else flows
