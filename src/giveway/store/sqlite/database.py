@@ -13,9 +13,11 @@ from typing import Any
 from giveway.common.errors import NotFound, StorageError
 from giveway.store import runs, schema
 from giveway.store.database import Row
+from giveway.store.sqlite import wal
 
 _LOCK_WAIT = 120.0  # seconds for which another program may hold the write lock
 _IDS_AT_ONCE = 500
+_WRITE = "BEGIN IMMEDIATE"
 _DIALECT = schema.Dialect(
     serial="INTEGER PRIMARY KEY",
     given_id="INTEGER PRIMARY KEY",
@@ -29,6 +31,7 @@ class Sqlite:
         self.path = path
         self.name = self.location = str(path)
         self._idle: list[_Connection] = []
+        self._wal = wal.Wal(path, _LOCK_WAIT)
         if create:
             _create_private(path)
         elif not path.exists():
@@ -45,7 +48,7 @@ class Sqlite:
         return self._take("BEGIN")
 
     def writing(self) -> "_Connection":
-        return self._take("BEGIN IMMEDIATE")
+        return self._take(_WRITE)
 
     posting = writing
 
@@ -60,7 +63,7 @@ class Sqlite:
         try:
             connection = self._idle.pop()
         except IndexError:
-            connection = _Connection(self.path, self._idle)
+            connection = _Connection(self.path, self._idle, self._wal)
         connection.begin = begin
         return connection
 
@@ -138,11 +141,12 @@ class SqliteSql:
 class _Connection(SqliteSql):
     """A connection, and as a context manager one transaction on it."""
 
-    def __init__(self, path: Path, idle: list["_Connection"]) -> None:
+    def __init__(self, path: Path, idle: list["_Connection"], log: wal.Wal) -> None:
         self.begin: str | None = None
         self.in_use = threading.Lock()
         self._path = path
         self._idle = idle
+        self._wal = log
         self._cursor: sqlite3.Cursor | None = None
         with _forking:
             _connections.add(self)
@@ -164,7 +168,9 @@ class _Connection(SqliteSql):
     ) -> None:
         try:
             if error is None and self.begin:
-                self._execute("COMMIT")
+                cursor = self._execute("COMMIT")
+                if self.begin is _WRITE:
+                    self._wal.trim(cursor.connection)
         except BaseException as failure:
             error = failure
             if not isinstance(failure, sqlite3.Error):
@@ -206,8 +212,8 @@ class _Connection(SqliteSql):
         connection.execute(
             "PRAGMA fullfsync = ON"
         )  # on macOS, a plain fsync stops short of the disk
-        connection.execute("PRAGMA wal_autocheckpoint = 4000")
-        connection.execute(f"PRAGMA journal_size_limit = {16 * 2**20}")
+        connection.execute("PRAGMA wal_autocheckpoint = 0")  # see `wal`
+        connection.execute(f"PRAGMA journal_size_limit = {wal.USUAL_SIZE}")
         self._cursor = connection.cursor()
         return self._cursor
 

@@ -1,0 +1,41 @@
+"""Checkpoints, in place of SQLite's automatic ones, which have two weaknesses.
+
+They never wait, so readers that always overlap let the write-ahead log grow for ever. And they run
+beside other writers, where SQLite before 3.51.3 has a rare race that damages the database. Ours
+ask for the write lock first, and then wait for those who read an old view.
+"""
+
+import os
+import sqlite3
+from contextlib import suppress
+from pathlib import Path
+
+USUAL_SIZE = 4 * 2**20  # bytes; a log that starts anew is cut to this, and then written over
+_LARGE = 4 * USUAL_SIZE
+_BRIEFLY, _IN_EARNEST = 20, 1000  # milliseconds for which readers may hold the writers up
+
+
+class Wal:
+    def __init__(self, database: Path, lock_wait: float) -> None:
+        self._path = f"{database}-wal"
+        self._lock_wait = int(lock_wait * 1000)
+        self._tried_at = 0  # its size at the last checkpoint, until it has started anew
+
+    def trim(self, connection: sqlite3.Connection) -> None:
+        """After a commit, which stands whatever happens here."""
+        try:
+            size = os.stat(self._path).st_size  # noqa: PTH116 - on the path of every commit
+        except OSError:
+            return
+        if size < self._tried_at:
+            self._tried_at = 0
+        # A long reader, such as a backup, costs a wait now and then, and not one at every commit.
+        if size <= self._tried_at + (USUAL_SIZE if self._tried_at < _LARGE else _LARGE):
+            return
+        self._tried_at = size
+        connection.execute(f"PRAGMA busy_timeout = {_BRIEFLY if size < _LARGE else _IN_EARNEST}")
+        try:
+            with suppress(sqlite3.Error):  # a full disk, say, which the next commit will report
+                connection.execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
+        finally:
+            connection.execute(f"PRAGMA busy_timeout = {self._lock_wait}")
