@@ -1,0 +1,57 @@
+"""A long storm. From the top folder: `PYTHONPATH=tests python -m crash --kills 500`."""
+
+import argparse
+import io
+import json
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
+
+from support import postgres
+from support.site import Site
+
+from crash import checker
+from crash.storm import Storm
+
+
+def weather(database, kills, seed):
+    folder = Path(tempfile.mkdtemp(prefix="giveway-crash-"))
+    with ExitStack() as stack:
+        cluster = stack.enter_context(postgres.cluster()) if database == "postgres" else None
+        site = Site(folder, cluster.url() if cluster else str(folder / "giveway.db"))
+        stack.enter_context(redirect_stdout(io.StringIO()))  # closing prints every process's log
+        stack.callback(site.close)
+        site.env["GIVEWAY_LEASE"] = "2"
+        storm = Storm(site, seed, cluster)
+        while storm.kills < kills:
+            storm.strike(storm.choose())
+        evidence = storm.heal()
+    found = checker.violations(evidence) + storm.tracebacks()
+    figures = {
+        "database": database,
+        "seed": seed,
+        "kills": storm.kills,
+        "blows": storm.blows,
+        "acknowledged": len(evidence.noted("acknowledged")),
+        "runs": Counter(run["status"] for run in evidence.runs.values()),
+        "runs_taken_over": len(evidence.losses()),
+        "steps_begun": len(evidence.noted("begin")),
+        "steps_recorded": len(evidence.recorded),
+        "steps_overtaken": len(checker.overtaken(evidence)),
+        "violations": len(found),
+    }
+    print(json.dumps(figures), *found[:20], sep="\n")
+    if found:
+        (folder / "evidence.json").write_text(json.dumps(vars(evidence)))
+        sys.exit(f"The notes and logs are in {folder}.")
+    shutil.rmtree(folder)
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--database", choices=["sqlite", "postgres"], default="sqlite")
+parser.add_argument("--kills", type=int, default=100)
+parser.add_argument("--seed", type=int, default=1)
+weather(**vars(parser.parse_args()))

@@ -1,0 +1,125 @@
+"""A short storm, and its evidence with each violation planted in turn."""
+
+import copy
+
+import pytest
+from support.site import Site
+
+from crash import checker
+from crash.storm import Storm
+
+BLOWS = ["worker", "client", "scheduler", "embedded", "machine"]
+
+
+@pytest.fixture(scope="session")
+def evidence(kind, new_db, tmp_path_factory, request):
+    site = Site(tmp_path_factory.mktemp("storm"), new_db(kind))
+    try:
+        cluster = request.getfixturevalue("cluster") if kind == "postgres" else None
+        storm = Storm(site, 1, cluster)
+        for blow in BLOWS if cluster else [*BLOWS, "frozen scheduler", "supervisor"]:
+            while not storm.blows[blow]:
+                storm.strike(blow)
+        found = storm.heal()
+        assert storm.tracebacks() == []
+        return found
+    finally:
+        site.close()
+
+
+@pytest.mark.on()
+def test_kills_and_freezes_break_no_promise(evidence):
+    assert checker.violations(evidence) == []
+    assert len(evidence.noted("acknowledged")) > 10
+    assert len(evidence.recorded) > 20
+
+
+def a_step(evidence, queue="one", skip=0):
+    """The notes of the beginning and the end of a recorded step, each of another run."""
+    recorded, found = set(evidence.recorded), {}
+    for note in evidence.noted("end"):
+        if (note["run"], note["nonce"]) in recorded and evidence.runs[note["run"]][
+            "queue"
+        ] == queue:
+            found[note["run"]] = note
+    end = list(found.values())[skip]
+    return end | {"is": "begin"}, end
+
+
+def a_run(evidence):
+    return evidence.runs[evidence.noted("acknowledged")[0]["run"]]
+
+
+def lose_a_start(evidence):
+    del evidence.runs[a_run(evidence)["id"]]
+
+
+def double_a_start(evidence):
+    evidence.runs[10**6] = a_run(evidence) | {"id": 10**6}
+
+
+def repeat_a_step(evidence):
+    evidence.notes += [note | {"nonce": "again"} for note in a_step(evidence)]
+
+
+def forget_a_result(evidence):
+    got = evidence.noted("got")[0]
+    evidence.recorded.remove((got["run"], got["nonce"]))
+
+
+def go_on_unrecorded(evidence):
+    for step in "xy":
+        evidence.notes += [note | {"nonce": step, "step": step} for note in a_step(evidence)]
+
+
+def overlap_steps(evidence):
+    (_, early), (_, late) = a_step(evidence), a_step(evidence, skip=1)
+    evidence.notes.remove(early)
+    evidence.notes.insert(evidence.notes.index(late), early)
+
+
+def execute_twice_at_once(evidence):
+    begin, end = a_step(evidence, "three")
+    at = evidence.notes.index(end)
+    evidence.notes[at:at] = [note | {"nonce": "twin", "epoch": 99} for note in (begin, end)]
+
+
+def overlap_in_the_log(evidence):
+    run = a_step(evidence)[0]["run"]
+    evidence.events = [e for e in evidence.events if e["run"] != run or e["kind"] != "run_ended"]
+
+
+def end_twice(evidence):
+    evidence.events.append({"seq": 0, "run": a_run(evidence)["id"], "kind": "run_ended"})
+
+
+def rob_a_healthy_worker(evidence):
+    lost = {"seq": 0, "run": a_run(evidence)["id"], "kind": "worker_lost", "worker": "host-1-ab"}
+    evidence.events.append(lost)
+
+
+@pytest.mark.on("sqlite")
+@pytest.mark.parametrize(
+    ("plant", "name"),
+    [
+        (lose_a_start, "lost"),
+        (double_a_start, "doubled"),
+        (repeat_a_step, "repeated"),
+        (forget_a_result, "forgotten"),
+        (go_on_unrecorded, "unfenced"),
+        (overlap_steps, "crowded"),
+        (execute_twice_at_once, "twice at once"),
+        (overlap_in_the_log, "crowded"),
+        (end_twice, "disordered"),
+        (rob_a_healthy_worker, "robbed"),
+        (lambda evidence: evidence.events.pop(3), "gap"),
+        (lambda evidence: evidence.recorded.extend(list(evidence.recorded)), "miscounted"),
+        (lambda evidence: a_run(evidence).update(status="blocked"), "stuck"),
+        (lambda evidence: a_run(evidence).update(status="failed"), "spoilt"),
+        (lambda evidence: a_run(evidence).update(status="done", result='"other"'), "wrong"),
+    ],
+)
+def test_the_checker_finds_a_planted_violation(evidence, plant, name):
+    evidence = copy.deepcopy(evidence)
+    plant(evidence)
+    assert name in {found.partition(":")[0] for found in checker.violations(evidence)}
