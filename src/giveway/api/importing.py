@@ -3,12 +3,17 @@
 import importlib
 import importlib.util
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 
-from giveway.common.errors import InvalidInput
+from giveway.common.errors import GivewayError, InvalidInput
 from giveway.workers import failures
+
+_IS_LOADING = ContextVar("is_loading", default=False)
 
 
 class _Uncached(SourceFileLoader):
@@ -16,6 +21,23 @@ class _Uncached(SourceFileLoader):
 
     def get_code(self, fullname: str) -> CodeType:
         return self.source_to_code(self.get_data(self.path), self.path)
+
+
+@contextmanager
+def loading_flows() -> Iterator[None]:
+    token = _IS_LOADING.set(True)
+    try:
+        yield
+    finally:
+        _IS_LOADING.reset(token)
+
+
+def refuse_while_loading(deed: str) -> None:
+    if _IS_LOADING.get():
+        raise GivewayError(
+            f"This would {deed} each time a command or a worker imports the file. "
+            'Put it under `if __name__ == "__main__":`.'
+        )
 
 
 def make_importable(folder: Path) -> None:

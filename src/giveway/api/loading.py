@@ -4,6 +4,7 @@ import importlib
 import inspect
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -46,8 +47,12 @@ class Loaded:
         if named:
             return named[0]
         message = str(unknown("flow", name, {flow.name for flow in flows}))
-        if not (flows or self.broken):
-            message += " No flows were found in flows.py or flows/; --flows names another place."
+        if any(name in app.steps for app in self.apps):
+            message += f" {name!r} is a step, which only a flow can call."
+        elif name.lower().endswith(_SUFFIXES):
+            message += f" Give a flow's name, and its file as `--flows {name}`."
+        elif not (flows or self.broken):
+            message += f" {none_found()}"
         for file, error in self.broken.items():
             message += f"\n{file} does not load: {error}"
         raise NotFound(message)
@@ -101,6 +106,26 @@ def flow_files(flows: str | None) -> tuple[Path, list[Path]]:
     return place, standard_files(place) or (files_in(place) if flows else [])
 
 
+def none_found() -> str:
+    """With the likely reason."""
+    if elsewhere := project_above():
+        return f"No flows were found here. {elsewhere}"
+    words = "No flows were found in flows.py or flows/; --flows names their place."
+    if standard_files(Path()) or Path("flows").is_dir():
+        words += " A flow is a YAML file or a function under @app.flow, and in no subfolder."
+    return words
+
+
+def project_above() -> str | None:
+    """Named and never imported: a folder above, such as /tmp, may hold someone else's code."""
+    here = Path.cwd()
+    with suppress(OSError):
+        for folder in () if flow_files(None)[1] else here.parents:
+            if standard_files(folder):
+                return f"There are flows in {folder}: run this there, or name it with --flows."
+    return None
+
+
 def home_of(file: Path) -> Path:
     """flows.py and the files in flows/ belong together."""
     is_inside = file.parent.name == "flows" and not standard_files(file.parent)
@@ -132,7 +157,8 @@ def file_key(file: Path) -> str:
 
 def _from_file(file: Path, folder: Path, broken: dict[str, str]) -> list[App]:
     try:
-        return _apps_in(importing.import_file(file, folder))
+        with importing.loading_flows():
+            return _apps_in(importing.import_file(file, folder))
     except (Exception, SystemExit) as error:
         broken[file_key(file)] = importing.describe(error, file)
         return []
@@ -159,7 +185,8 @@ def _from_module(target: str) -> list[App]:
         raise missing
     importing.make_importable(Path.cwd())
     try:
-        module = importlib.import_module(name)
+        with importing.loading_flows():
+            module = importlib.import_module(name)
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
             raise missing from None

@@ -85,12 +85,13 @@ def log_line(line: View, run: str = "") -> str:
     return f"{at} {f'[{one_line(origin)}] ' if origin else ''}{uncoloured(line['text'])}"
 
 
-def why(view: View) -> str:
+def why(view: View, question: str | None) -> str:
     chain = [link["text"] for link in view["chain"]]
     if len(chain) > 12:
         chain[6:-5] = [f"... {len(chain) - 11:,} more links ..."]
     links = "\n".join(f"  {'-> ' if n else ''}{one_line(text)}" for n, text in enumerate(chain))
-    parts = [one_line(view["summary"]), links if len(chain) > 1 else None, view["advice"]]
+    advice = "\n".join(filter(None, [question and one_line(question), view["advice"]]))
+    parts = [one_line(view["summary"]), links if len(chain) > 1 else None, advice]
     return "\n\n".join(filter(None, parts))
 
 

@@ -50,8 +50,18 @@ class Place:
         from giveway.operations.client import Client
 
         if not self._db or "loaded" in vars(self):
+            self._refuse_the_wrong_folder()
             return self.loaded.client
         return Client(locating.database(self._db, Path()), create=self._creates_on_use)
+
+    def _refuse_the_wrong_folder(self) -> None:
+        """Below a project, a command would miss its database, or make a stray one."""
+        from giveway.api import loading
+
+        if self._db or self._flows or self.loaded.apps:
+            return
+        if not Path(self.loaded.client.location).exists() and (above := loading.project_above()):
+            raise NotFound(f"There is no database here. {above}")
 
     def read(self, view: Callable[Concatenate[Sql, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         with self.client.reading() as sql:
@@ -146,6 +156,17 @@ def only_project(noun: str, name: str, projects: Collection[str]) -> str | None:
             "Choose one with --project."
         )
     return names[0] if names else None
+
+
+def question_in(client: Client, why: View) -> str | None:
+    """What is asked, if the cause of a wait is a question."""
+    from giveway.operations.views import runs
+
+    if why["cause"] != "person" or not (asking := why["chain"][-1]["run_id"]):
+        return None
+    with client.reading() as sql:
+        question = runs.get(sql, asking)["question"]
+    return f"It asks: {question['question']}" if question else None
 
 
 def asker() -> Actor:

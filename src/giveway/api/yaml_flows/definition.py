@@ -5,6 +5,8 @@ from typing import Any
 
 from msgspec import UNSET, Struct
 
+FIRST_STEP = "(definition)"  # under which a run stores its copy
+
 
 class Kind(StrEnum):
     """Each is also the key that makes a step one of its kind."""

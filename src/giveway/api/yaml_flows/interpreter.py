@@ -16,7 +16,13 @@ from giveway.api.run import ANY_RESULT, Run
 from giveway.api.shell import ash
 from giveway.api.yaml_flows import params, references
 from giveway.api.yaml_flows.arguments import Taker
-from giveway.api.yaml_flows.definition import Definition, Kind, StepDefinition, ValueType
+from giveway.api.yaml_flows.definition import (
+    FIRST_STEP,
+    Definition,
+    Kind,
+    StepDefinition,
+    ValueType,
+)
 from giveway.api.yaml_flows.scalars import as_text
 from giveway.common import commands
 from giveway.common.errors import GivewayError, InvalidInput
@@ -27,8 +33,6 @@ from giveway.workers.code import StepCode
 
 if TYPE_CHECKING:
     from giveway.api.yaml_flows.flow import YamlFlow
-
-FIRST_STEP = "(definition)"
 
 _WORK = (Kind.RUN, Kind.DISPATCHER, Kind.FLOW)
 

@@ -47,7 +47,9 @@ def check(
     if not any(report["flows"] or report["errors"] for report in reports) and not (
         files and reports
     ):
-        raise NotFound("No flows were found in flows.py or flows/; --flows names another place.")
+        from giveway.api import loading
+
+        raise NotFound(loading.none_found())
     if as_json:
         output.write_json({"items": reports, "next": None})
     else:

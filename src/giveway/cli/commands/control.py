@@ -79,6 +79,7 @@ def retry(
         from giveway.operations.views import runs
 
         place.send(RetryRun(run_id, fresh, from_step, asker()))
+        _mention_stored_definition(place, run_id)
         return place.read(runs.get, run_id)
 
     place.each(run_ids, one, as_json, lambda run: f"{phrases.run_is(run)}.", needs_worker=True)
@@ -107,6 +108,8 @@ def answer(
         except InvalidInput as error:
             refusals.append(error)
     else:
+        if asked["schema"].get("type") == "boolean":
+            raise InvalidInput(f"That is no answer to {asked['question']!r}: say yes or no.")
         raise refusals[-1]
     place.send(command)
     view = place.read(runs.get, run_id)
@@ -194,6 +197,18 @@ def _hold(place: Place, flow: str, project: str | None, *, held: bool) -> Any:
     project = place.project_of_flow(flow, project)
     place.send(HoldFlow(project, flow, held))
     return place.read(flows.get, project, flow)
+
+
+def _mention_stored_definition(place: Place, run_id: int) -> None:
+    """Whoever has just mended a YAML file expects the retry to use it."""
+    from giveway.api.yaml_flows.definition import FIRST_STEP
+    from giveway.operations.views import history
+
+    first = place.read(history.steps, run_id, None, 1)["items"]
+    if first and first[0]["name"] == f"{FIRST_STEP}#1":
+        output.remark(
+            f"Run {run_id} keeps the YAML that it began with. --fresh takes the present file."
+        )
 
 
 def _readings(text: str) -> list[object]:

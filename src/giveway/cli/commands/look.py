@@ -8,7 +8,7 @@ import typer
 
 from giveway.cli import layouts, output
 from giveway.cli.options import Cursor, Db, Flows, Id, Json, Limit, Project, id_option, name_option
-from giveway.cli.place import Place
+from giveway.cli.place import Place, question_in
 from giveway.common.errors import NotFound
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ def list_flows(
     db: Db = None,
 ) -> None:
     """List the flows and their statuses."""
+    from giveway.api import loading
     from giveway.operations.views import flows as views
 
     place = Place(flows, db)
@@ -38,8 +39,7 @@ def list_flows(
         # No database yet, or one that has yet to hear of the project.
         page = {"items": _never_started(place, project, set()), "next": None}
         if not (page["items"] or place.loaded.broken):
-            hint = "" if place.loaded.apps else " No flows were found; --flows names their place."
-            raise NotFound(f"{error}{hint}") from None
+            raise NotFound(str(error) if place.loaded.apps else loading.none_found()) from None
         place.mention_broken_files()
     else:
         if flows or not db:
@@ -158,7 +158,9 @@ def why(run_id: Id, as_json: Json = False, flows: Flows = None, db: Db = None) -
     """Say why a run waits, down to the cause, and what to do about it."""
     from giveway.common.commands import Explain
 
-    output.present(Place(flows, db).send(Explain(run_id)), as_json, layouts.why)
+    place = Place(flows, db)
+    view = place.send(Explain(run_id))
+    output.present(view, as_json, lambda view: layouts.why(view, question_in(place.client, view)))
 
 
 def _never_started(place: Place, project: str | None, stored: set[Any]) -> list[View]:

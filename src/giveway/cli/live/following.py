@@ -17,9 +17,8 @@ from giveway.api.run import Run
 from giveway.cli import layouts, output, phrases
 from giveway.cli.live.family import Family
 from giveway.cli.live.lines import Lines
-from giveway.cli.place import asker
+from giveway.cli.place import asker, question_in
 from giveway.common.commands import Explain, StopRun
-from giveway.operations.views import runs
 from giveway.operations.views.shapes import View
 from giveway.workers.scope import CURRENT
 
@@ -91,11 +90,7 @@ class _Reasons:
 
     def _ask(self, run_id: int) -> str:
         why = self._family.client.send(Explain(run_id))
-        question = None
-        if why["cause"] == "person" and (asking := why["chain"][-1]["run_id"]):
-            with self._family.client.reading() as sql:
-                question = runs.get(sql, asking)["question"]
-        parts = [why["summary"], question and f"It asks: {question['question']}", why["advice"]]
+        parts = [why["summary"], question_in(self._family.client, why), why["advice"]]
         return "\n".join(map(output.one_line, filter(None, parts)))
 
 

@@ -1,0 +1,48 @@
+"""What a newcomer is told after a usual mistake."""
+
+import pytest
+from support.waiting import reaches
+
+import giveway
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [("speak", "'speak' is a step"), ("flows.py", "its file as `--flows flows.py`")],
+)
+def test_starting_what_is_no_flow_says_what_it_is(cli, flows, name, hint):
+    assert hint in cli("start", name, expect=1).stderr
+
+
+@pytest.mark.parametrize("call", ["runs", "flows", "check", "start echo", "task add title"])
+def test_below_a_project_its_folder_is_named_and_nothing_is_made(cli, flows, monkeypatch, call):
+    below = flows.parent / "data" / "old"
+    below.mkdir(parents=True)
+    monkeypatch.chdir(below)
+    monkeypatch.delenv("GIVEWAY_DB")
+    done = cli(*call.split(), expect=1)
+    assert f"There are flows in {flows.parent}:" in done.stderr
+    assert "importing the flows" not in done.stderr
+    assert list(below.iterdir()) == []
+
+
+@pytest.mark.parametrize("file", ["flows.py", "flows/deeper/jobs.py"])
+def test_files_that_give_no_flow_are_told_what_one_is(cli, site, file):
+    site.write(file, "def job(): pass")
+    assert "under @app.flow, and in no subfolder" in cli("start", "job", expect=1).stderr
+
+
+def test_a_yaml_question_is_shown_and_a_retry_says_that_it_keeps_the_old_file(cli, site):
+    app = giveway.App(site.db)
+    (flow,) = app.load(site.write("flows/gate.yaml", "steps: [ask: Ship it?]"))
+    with app.worker():
+        run = flow.start()
+        reaches(run, "needs_you")
+        assert "It asks: Ship it?" in cli("why", run.id).stdout
+        assert "say yes or no" in cli("answer", run.id, "maybe", expect=2).stderr
+        cli("answer", run.id, "no")
+        reaches(run, "stopped")
+    assert "--fresh takes the present file" in cli("retry", run.id).stderr
+    run.stop()
+    assert "--fresh" not in cli("retry", run.id, "--fresh").stderr
+    app.client.close()
