@@ -76,7 +76,7 @@ def test_why_and_queues_show_who_waits_on_whom(cli, app):
         summary, chain, advice = cli("why", unrelated.id).stdout.strip().split("\n\n")
         assert summary == unrelated.why().summary
         assert chain.endswith("-> Run 2 (inner) waits for a person to answer its question.")
-        assert advice == "Run `giveway answer 2 VALUE`."
+        assert advice == "It asks: Go?\nRun `giveway answer 2 VALUE`."
         assert cli.json("why", unrelated.id)["cause"] == "person"
         listing = cli("queues").stdout
         assert "asks: Go?; on the slot of run 1" in listing
