@@ -10,6 +10,7 @@ from giveway.common.errors import GivewayError, Refused
 from giveway.operations.client import Client
 from giveway.store import copying, pruning
 from giveway.store.database import Database
+from giveway.store.sqlite import files
 
 log = logging.getLogger("giveway")
 
@@ -74,9 +75,9 @@ def back_up(source: Client, file: Path) -> dict[str, int]:
     unfinished = file.resolve().with_name(f"{file.name}.unfinished-{time.time_ns()}")
     try:
         counts = _copy(source, str(unfinished))
-        unfinished.rename(file)
+        files.move_into_place(unfinished, file)
     finally:
-        unfinished.unlink(missing_ok=True)
+        files.discard(unfinished)
     return counts
 
 

@@ -13,9 +13,8 @@ from typing import Any
 from giveway.common.errors import NotFound, StorageError
 from giveway.store import runs, schema
 from giveway.store.database import Row
-from giveway.store.sqlite import wal
+from giveway.store.sqlite import files, wal
 
-_LOCK_WAIT = 120.0  # seconds for which another program may hold the write lock
 _IDS_AT_ONCE = 500
 _WRITE = "BEGIN IMMEDIATE"
 _DIALECT = schema.Dialect(
@@ -31,10 +30,12 @@ class Sqlite:
         self.path = path
         self.name = self.location = str(path)
         self._idle: list[_Connection] = []
-        self._wal = wal.Wal(path, _LOCK_WAIT)
+        self._wal = wal.Wal(path, files.LOCK_WAIT)
+        files.refuse_old_library()
         if create:
-            _create_private(path)
-        elif not path.exists():
+            files.create_private(path)
+        self._inode = files.inode(path)
+        if self._inode is None and not create:
             raise NotFound(f"There is no database at {path} yet. Starting a flow creates it.")
         with self.reading() as sql:
             current = schema.is_current(sql, self.name, may_be_empty=create)
@@ -48,12 +49,17 @@ class Sqlite:
         return self._take("BEGIN")
 
     def writing(self) -> "_Connection":
+        # SQLite would go on committing to a file that no longer has a name.
+        if files.inode(self.path) != self._inode:
+            raise StorageError(
+                f"{self.path} was removed or replaced while in use. Restart what was using it."
+            )
         return self._take(_WRITE)
 
     posting = writing
 
     def is_fault(self, error: Exception) -> bool:
-        return _is_fault(error)
+        return files.is_fault(error)
 
     def close(self) -> None:
         while self._idle:
@@ -68,7 +74,7 @@ class Sqlite:
         return connection
 
     def _use_wal(self) -> None:
-        deadline = time.monotonic() + _LOCK_WAIT
+        deadline = time.monotonic() + files.LOCK_WAIT
         with self._take(None) as sql:
             while True:
                 try:
@@ -180,8 +186,8 @@ class _Connection(SqliteSql):
                 self._roll_back(self._cursor.connection)
             self.in_use.release()
             self._idle.append(self)
-        if error is not None and _is_fault(error):
-            raise _explain(error, self._path) from None
+        if error is not None and files.is_fault(error):
+            raise files.explain(error, self._path) from None
         if kind is None and error is not None:
             raise error
 
@@ -200,7 +206,7 @@ class _Connection(SqliteSql):
         connection = sqlite3.connect(
             f"{self._path.as_uri()}?mode=rw",
             uri=True,
-            timeout=_LOCK_WAIT,
+            timeout=files.LOCK_WAIT,
             isolation_level=None,
             check_same_thread=False,
             cached_statements=256,
@@ -216,41 +222,6 @@ class _Connection(SqliteSql):
         connection.execute(f"PRAGMA journal_size_limit = {wal.USUAL_SIZE}")
         self._cursor = connection.cursor()
         return self._cursor
-
-
-_OUR_MISTAKES = (sqlite3.IntegrityError, sqlite3.ProgrammingError, sqlite3.DataError)
-_CAUSES = {
-    "SQLITE_NOTADB": "is not a giveway database: it is not an SQLite file",
-    "SQLITE_CORRUPT": "is damaged. Restore it from a backup",
-    "SQLITE_FULL": "cannot be written: the disk is full",
-    "SQLITE_READONLY": "cannot be written: the file or its folder is read-only",
-    "SQLITE_CANTOPEN": "cannot be opened. Check that it is a file that you may read and write",
-    "SQLITE_BUSY": f"has been locked by another program for over {_LOCK_WAIT:g} s",
-}
-
-
-def _is_fault(error: BaseException) -> bool:
-    return isinstance(error, sqlite3.DatabaseError) and not isinstance(error, _OUR_MISTAKES)
-
-
-def _explain(error: BaseException, path: Path) -> StorageError:
-    code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
-    return StorageError(f"{path} {_CAUSES.get(code, f'cannot be used: {error}')}.")
-
-
-def _create_private(path: Path) -> None:
-    """SQLite gives the WAL the mode of the database, so this keeps both to their owner."""
-    try:
-        if path.parent.name == ".giveway" and not path.parent.exists():
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (path.parent / ".gitignore").write_text("*\n")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # Only a new file may be opened here: closing any descriptor drops the process's locks.
-        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
-    except FileExistsError:
-        pass
-    except OSError as error:
-        raise StorageError(f"{path} cannot be created: {error.strerror}.") from None
 
 
 # SQLite keeps its record of file locks per process, and a forked child inherits the record but
