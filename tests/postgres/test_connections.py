@@ -14,6 +14,13 @@ def own_cluster():
         yield cluster
 
 
+def answers(app):
+    try:
+        return bool(app.runs())
+    except giveway.StorageError:
+        return False
+
+
 class TestAnOutage:
     @pytest.fixture(params=["direct", "pooled"])
     def db(self, request, own_cluster):
@@ -33,6 +40,7 @@ class TestAnOutage:
         fleet.open("a")
         until(lambda: any("no longer the scheduler" in w.log.read_text() for w in workers))
         own_cluster.start()
+        until(lambda: answers(fleet.site.app), "the database")  # a pooler rests after a failure
         after = fleet.quick.start("c")
         giveway.gather([going, before, after])
         assert fleet.notes() == [
@@ -51,6 +59,7 @@ class TestAnOutage:
         ("postgresql://giveway:%zz{password}@127.0.0.1:{port}/postgres", "percent-encoded"),
         ("postgresql://giveway:a@{password}@127.0.0.1:{port}/postgres", "percent-encoded"),
         ("postgresql://giveway:a/{password}@127.0.0.1:{port}/postgres", "percent-encoded"),
+        ("postgresql://127.0.0.1:{password}/postgres", "cannot be read"),
         ("mysql://giveway:{password}@127.0.0.1/shop", "'mysql' is neither"),
         ("host=127.0.0.1 password={password}", "not `key=value`"),
     ],

@@ -1,6 +1,7 @@
 """The caller's own connection as an `Sql`, so that a start is part of their transaction."""
 
 import sqlite3
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -19,9 +20,7 @@ def borrow(connection: Any) -> Iterator[Sql]:
         cursor.row_factory = None
         with _within_sqlite(cursor):
             yield SqliteSql(cursor)
-    elif type(driver).__module__.partition(".")[0] == "psycopg" and not hasattr(
-        driver, "__aenter__"
-    ):
+    elif isinstance(driver, getattr(sys.modules.get("psycopg"), "Connection", ())):
         with _within_postgres(driver) as sql:
             yield sql
     else:
@@ -75,7 +74,7 @@ def _within_postgres(driver: Any) -> Iterator[Sql]:
     import psycopg
     from psycopg.rows import tuple_row
 
-    from giveway.store.postgres.connection import PostgresSql
+    from giveway.store.postgres.dialect import PostgresSql
 
     class Borrowed(PostgresSql):
         def run(self, statement: str, params: Sequence[Any] = ()) -> None:

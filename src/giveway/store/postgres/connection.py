@@ -5,8 +5,8 @@ costs a round trip for each read and one more. It speaks psycopg's libpq layer d
 for each row of a batch cost more than the server's work on it.
 """
 
+import os
 import select
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -17,98 +17,52 @@ import psycopg
 from psycopg import pq
 from psycopg.adapt import Transformer
 
+from giveway.common import forking
 from giveway.common.errors import StorageError
 from giveway.store.database import Row
+from giveway.store.postgres.dialect import RING, PostgresSql, channel
 
 Statement = tuple[str, Sequence[Any]]
 
-CHANNEL = "giveway"
+BEGIN: Statement = ("BEGIN ISOLATION LEVEL READ COMMITTED", ())
+BEGIN_READING: Statement = ("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", ())
+
 _MAX_PREPARED = 500
-_STREAMED_AT_ONCE = 2000
 _MAX_HELD_BACK = 2000  # statements, so that a large batch is not built in memory twice over
 _ERRORS = (pq.ExecStatus.FATAL_ERROR, pq.ExecStatus.BAD_RESPONSE)
 # Classes of SQLSTATE that come from what we sent: data, constraints, and limits on sizes.
 _OUR_MISTAKES = ("22", "23", "54")
 
+# A prepared statement keeps its plan, and one made for a small table would scan it for each row
+# of a large batch. Every frequent statement has an index, so the planner is told to use it.
+_SETTLE_IN = """SELECT set_config('enable_seqscan', 'off', false),
+    set_config('enable_bitmapscan', 'off', false), set_config('jit', 'off', false),
+    set_config('default_transaction_isolation', 'read committed', false),
+    set_config('extra_float_digits', '3', false)"""
 
-class PostgresSql(ABC):
-    """The dialect, whoever's connection it is."""
-
-    @abstractmethod
-    def run(self, statement: str, params: Sequence[Any] = ()) -> None: ...
-
-    @abstractmethod
-    def run_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None: ...
-
-    @abstractmethod
-    def rows(self, statement: str, params: Sequence[Any] = ()) -> list[Row]: ...
-
-    def stream(self, statement: str, params: Sequence[Any] = ()) -> Iterable[Row]:
-        self.run(f"DECLARE giveway_stream NO SCROLL CURSOR FOR {statement}", params)
-        # Named after the statement: a prepared FETCH keeps the columns that it first had.
-        fetch = f"FETCH {_STREAMED_AT_ONCE} FROM giveway_stream /* {hash(statement)} */"
-        while rows := self.rows(fetch):
-            yield from rows
-        self.run("CLOSE giveway_stream")
-
-    def row(self, statement: str, params: Sequence[Any] = ()) -> Row | None:
-        found = self.rows(statement, params)
-        return found[0] if found else None
-
-    def rows_for(self, statement: str, ids: Sequence[int]) -> list[Row]:
-        array = "{" + ",".join(map(str, ids)) + "}"
-        return self.rows(statement.replace("IN ({ids})", "= ANY(?)"), (array,))
-
-    def among(self, subquery: str) -> str:
-        # As an array, the planner never joins it to a whole table on the word of stale statistics.
-        return f"= ANY(ARRAY({subquery}))"
-
-    def has_table(self, name: str) -> bool:
-        # Not `to_regclass`: its cache misses a table that was made while this waited for a lock.
-        statement = "SELECT 1 FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)"
-        return self.row(statement, (name,)) is not None
-
-    def columns(self, table: str) -> list[str]:
-        statement = """SELECT attname::text FROM pg_attribute
-            WHERE attrelid = ?::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
-        return [name for (name,) in self.rows(statement, (table,))]
-
-    def damage(self) -> list[str]:
-        return []  # its files are the server's to check, with pg_amcheck
-
-    def renumber(self) -> None:
-        self.run("SELECT setval('giveway_run_ids', max(id)) FROM giveway_runs")
-        for table in ("giveway_projects", "giveway_flows", "giveway_users", "giveway_tokens"):
-            self.run(
-                f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}"
-            )
-
-    def new_run_ids(self, count: int, last: int | None) -> Sequence[int]:
-        statement = "SELECT nextval('giveway_run_ids') FROM generate_series(1, ?::bigint)"
-        return [row[0] for row in self.rows(statement, (count,))]
-
-    def claim(self, name: str, *, wait: bool) -> bool:
-        return bool(self.rows(claim_statement(wait), (name,)))
-
-    def ring(self, address: str = "") -> None:
-        self.run(f"SELECT pg_notify('{CHANNEL}', ?)", (address,))
+_inherited: list["psycopg.Connection[Any]"] = []
 
 
 class Connection(PostgresSql):
     def __init__(
-        self, connect: Callable[[], "psycopg.Connection[Any]"], idle: list["Connection"]
+        self,
+        connect: Callable[[], "psycopg.Connection[Any]"],
+        give_back: Callable[["Connection"], None] = lambda _: None,
     ) -> None:
         self._connect = connect
-        self._idle = idle
+        self._give_back = give_back
         self._session: psycopg.Connection[Any] | None = None
         self._prepared: dict[str, bytes] = {}
         self._is_direct = False
         self._held_back: list[Statement] = []
-        self._has_begun = self._needs_commit = False
+        self._rings: list[Statement] = []
+        self._last: pq.abc.PGresult | None = None
+        self._has_begun = self._needs_commit = self._only_reads = False
+        forking.disown_in_children(self)
 
     def begin(self, opening: Sequence[Statement]) -> "Connection":
-        self._held_back, self._has_begun = list(opening), False
-        self._needs_commit = bool(opening)
+        self._held_back, self._rings, self._has_begun = list(opening), [], False
+        self._needs_commit, self._only_reads = bool(opening), BEGIN_READING in opening
         return self
 
     def __enter__(self) -> "Connection":
@@ -119,17 +73,14 @@ class Connection(PostgresSql):
     ) -> None:
         try:
             if error is None:
-                if self._needs_commit:
-                    self._held_back.append(("COMMIT", ()))
-                if self._held_back:
-                    self._exchange(may_repeat=False)
+                self._commit()
         except psycopg.Error as failure:
             error = failure
             if not is_fault(failure):
                 raise
         finally:
             self._tidy()
-            self._idle.append(self)
+            self._give_back(self)
         if error is not None and is_fault(error):
             raise explain(error) from None
 
@@ -148,13 +99,19 @@ class Connection(PostgresSql):
         self._loader.set_pgresult(result)
         return self._loader.load_rows(0, result.ntuples, tuple)
 
-    def listen(self) -> int | None:
-        """A descriptor that is readable when someone rings; None through a pooler, which would
-        hand the session that listens to another client."""
+    def ring(self, address: str = "") -> None:
+        # After the commit: transactions that notify hold one lock of the server's while they wait
+        # for the disk. Should the ring be lost, listeners also look once a second.
+        (self._rings if self._needs_commit else self._held_back).append((RING, (channel(address),)))
+
+    def listen(self, addresses: Iterable[str]) -> int | None:
+        """A descriptor that is readable when one of these is rung; None through a pooler, which
+        would hand the session that listens to another client."""
         self.rows("SELECT 1")
         if not self._is_direct:
             return None
-        self.rows(f"LISTEN {CHANNEL}")
+        for address in addresses:
+            self.rows(f"LISTEN {channel(address)}")
         assert self._session is not None
         return self._session.fileno()
 
@@ -164,7 +121,7 @@ class Connection(PostgresSql):
         libpq, rung = self._session.pgconn, set()
         libpq.consume_input()
         while (notice := libpq.notifies()) is not None:
-            rung.add(notice.extra.decode())
+            rung.add(notice.relname.decode().removeprefix(channel("")))
         return rung
 
     def close(self) -> None:
@@ -172,11 +129,42 @@ class Connection(PostgresSql):
         if session is not None:
             session.close()
 
+    def disown(self) -> None:
+        """Closing it would end the parent's session; keeping its socket would prolong that."""
+        session, self._session = self._session, None
+        if session is not None:
+            _inherited.append(session)
+            with suppress(psycopg.Error, OSError):
+                os.close(session.fileno())
+
+    def _commit(self) -> None:
+        if self._needs_commit:
+            self._held_back += [("COMMIT", ()), *self._rings]
+        self._last = None
+        try:
+            if self._held_back:
+                self._exchange(may_repeat=False)
+        except psycopg.Error as failure:
+            if self._last is not None and self._last.command_status == b"COMMIT":
+                return  # only a ring has failed
+            if failure.sqlstate is None and not self._only_reads:
+                raise StorageError(
+                    f"{explain(failure)} This happened during a commit, which may or may not "
+                    "have taken effect."
+                ) from None
+            raise
+
     def _open(self) -> "psycopg.Connection[Any]":
         session = self._connect()
-        # A pooler makes up the process id that it gives at the start.
-        real = session.execute("SELECT pg_backend_pid()").fetchone()
-        self._is_direct = real == (session.info.backend_pid,)
+        try:
+            # A pooler makes up the process id that it gives at the start.
+            real = session.execute("SELECT pg_backend_pid()").fetchone()
+            self._is_direct = real == (session.info.backend_pid,)
+            if self._is_direct:
+                session.execute(_SETTLE_IN)
+        except BaseException:
+            session.close()
+            raise
         self._loader = Transformer(session)
         self._prepared = {}
         self._session = session
@@ -186,6 +174,8 @@ class Connection(PostgresSql):
     def _exchange(self, *, may_repeat: bool = True) -> pq.abc.PGresult:
         """Send what was held back, and answer the last result."""
         statements, self._held_back = self._held_back, []
+        if self._has_begun and self._session is None:
+            raise psycopg.OperationalError("the connection was lost")
         if not self._has_begun and self._session is not None and self._has_hung_up():
             self.close()
         is_stale = may_repeat and not self._has_begun and self._needs_commit and self._session
@@ -215,8 +205,9 @@ class Connection(PostgresSql):
             values = [None if value is None else _as_text(value) for value in params]
             name = prepared.get(statement)
             if name is None and self._is_direct and len(prepared) < _MAX_PREPARED:
-                name = prepared[statement] = b"giveway_%d" % len(prepared)
+                name = b"giveway_%d" % len(prepared)
                 libpq.send_prepare(name, _numbered(statement))
+                prepared[statement] = name
             if name is None:
                 libpq.send_query_params(_numbered(statement), values)
             else:
@@ -225,7 +216,7 @@ class Connection(PostgresSql):
         while libpq.flush():
             _ready(libpq.socket, select.POLLIN | select.POLLOUT)
             libpq.consume_input()
-        last = failed = None
+        self._last = failed = None
         while True:
             while libpq.is_busy():
                 _ready(libpq.socket, select.POLLIN)
@@ -238,12 +229,13 @@ class Connection(PostgresSql):
                 break
             elif result.status in _ERRORS:
                 failed = failed or result
-            else:
-                last = result
+            elif failed is None:
+                self._last = result
         if failed is not None:
             if len(prepared) > known:
                 self.close()  # which of the new ones the server has is no longer known
             raise psycopg.errors.error_from_result(failed)
+        last, self._last = self._last, None
         assert last is not None
         return last
 
@@ -256,15 +248,6 @@ class Connection(PostgresSql):
                 self._pipeline([("ROLLBACK", ())])
                 return
         self.close()
-
-
-def claim_statement(wait: bool) -> str:
-    key = "hashtextextended(current_schema() || ' giveway ' || ?, 0)"
-    return (
-        f"SELECT pg_advisory_xact_lock({key})"
-        if wait
-        else f"SELECT 1 WHERE pg_try_advisory_xact_lock({key})"
-    )
 
 
 @lru_cache(maxsize=1024)

@@ -3,6 +3,9 @@
 Each end of a tunnel is an ordinary local socket, so clients, workers and the scheduler speak as
 they do on one machine. Mail need not be durable: after any fault the tunnel is cut, and its user
 connects anew and sends again what had no answer.
+
+Each exchange keeps a row among the mailboxes. A crash of the server empties that table with the
+mail, which is how the loss is noticed behind a pooler that hides the crash.
 """
 
 import os
@@ -17,7 +20,8 @@ from contextlib import suppress
 import psycopg
 
 from giveway.common import forking
-from giveway.common.errors import GivewayError
+from giveway.common.errors import GivewayError, StorageError
+from giveway.store.postgres import leases
 from giveway.store.postgres.connection import Connection
 from giveway.store.postgres.database import Postgres
 
@@ -29,7 +33,12 @@ _SLOW_POLL = 1.0  # seconds between looks at the mail, when rings are heard
 _FAST_POLL, _IDLE_POLL = 0.002, 0.1  # when they are not: from just after any traffic, to at rest
 
 _SEND = "INSERT INTO giveway_mail (address, sender, tunnel, data) VALUES (?, ?, ?, ?)"
-_FETCH = "DELETE FROM giveway_mail WHERE address = ? RETURNING id, sender, tunnel, data"
+_FETCH = """
+    WITH taken AS (DELETE FROM giveway_mail WHERE address = ? RETURNING id, sender, tunnel, data)
+    SELECT * FROM taken
+    UNION ALL SELECT 0, '', 0, '' FROM giveway_mailboxes WHERE address = ?"""
+_UNTIL = "now() + make_interval(secs => ?)"
+_MAILBOX_LEASES = 4  # for which a mailbox outlasts its process; it is renewed once in each
 
 
 class _Tunnel:
@@ -38,11 +47,12 @@ class _Tunnel:
         self.sock = sock
         self.is_new = is_new  # the other end has yet to hear of it
         self.unsent = bytearray()
-        self.used_at = time.monotonic()
 
 
 class Exchange:
     """A thread with a mailbox. Subclasses say what else it does each time it wakes."""
+
+    also_hears: str  # an address that is rung for many
 
     def __init__(self, db: Postgres, address: str) -> None:
         self.db = db
@@ -61,6 +71,8 @@ class Exchange:
     def stop(self) -> None:
         self.has_ended = True
         self.submit(lambda: None)
+        if self._thread.is_alive() and self._thread is not threading.current_thread():
+            self._thread.join(_SLOW_POLL)  # for it to say so, before the process ends
 
     def submit(self, job: Callable[[], None]) -> None:
         """Have the exchange's thread do this."""
@@ -91,6 +103,7 @@ class Exchange:
         try:
             with suppress(psycopg.Error, GivewayError, OSError):
                 self._carry(sql)
+                sql.rows("DELETE FROM giveway_mailboxes WHERE address = ?", (self.address,))
         finally:
             sql.close()
             self.disown()
@@ -100,7 +113,12 @@ class Exchange:
         """By `stop`, or by a fault."""
 
     def _carry(self, sql: Connection) -> None:
-        ear = sql.listen()
+        ear = sql.listen([self.address, self.also_hears])
+        mailbox = (_MAILBOX_LEASES * leases.length(), self.address)
+        sql.rows(
+            f"INSERT INTO giveway_mailboxes (expires_at, address) VALUES ({_UNTIL}, ?)", mailbox
+        )
+        renewed_at = time.monotonic()
         next_look, rest, heard = 0.0, _FAST_POLL, set[str]()
         while not self.has_ended:
             wait = 0 if heard else max(next_look - time.monotonic(), 0)
@@ -108,6 +126,11 @@ class Exchange:
             while self._jobs:
                 self._jobs.popleft()()
             now = time.monotonic()
+            if now - renewed_at > leases.length():
+                sql.rows(
+                    f"UPDATE giveway_mailboxes SET expires_at = {_UNTIL} WHERE address = ?", mailbox
+                )
+                renewed_at = now
             rung = None if now >= next_look else heard | sql.rings()
             got = self._receive(sql) if rung is None or self.address in rung else False
             self.attend(sql, rung)
@@ -143,7 +166,7 @@ class Exchange:
             if data or not tunnel.is_new:
                 sql.run(_SEND, (address, self.address, -number if tunnel.is_new else number, data))
                 addresses.add(address)
-            tunnel.is_new, tunnel.used_at = False, time.monotonic()
+            tunnel.is_new = False
             if not data:
                 self.cut(tunnel_id)
         for address in addresses:
@@ -153,7 +176,9 @@ class Exchange:
         return bool(addresses)
 
     def _receive(self, sql: Connection) -> bool:
-        mail = sorted(sql.rows(_FETCH, (self.address,)))
+        mail = sorted(sql.rows(_FETCH, (self.address, self.address)))
+        if not mail or mail.pop(0)[0] != 0:
+            raise StorageError("The mailbox has gone, and mail may have gone with it.")
         for _, sender, number, data in mail:
             tunnel_id = (sender, abs(number))
             if number < 0 and (sock := self.accept()) is not None:

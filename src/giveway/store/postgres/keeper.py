@@ -7,9 +7,11 @@ is sure to hold, so that the worker can tell before each step without a round tr
 import json
 import os
 import select
+import signal
 import struct
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -33,6 +35,7 @@ class KeptLease:
         self._trees = folder.trees_of(worker_id)
         self._keeper: subprocess.Popen[bytes] | None = None
         self._fd: int | None = None
+        self._hiring = threading.Lock()
         forking.disown_in_children(self)
 
     def open(self) -> None:
@@ -44,6 +47,12 @@ class KeptLease:
         until = time.monotonic() + leases.length()
         leases.renew_worker(self._db, self._worker_id)
         os.pwrite(self._fd, _STANDING.pack(until, 0), 0)
+        self._hire()
+
+    def _hire(self) -> None:
+        from giveway.store.postgres import leases
+
+        assert self._fd is not None
         self._keeper = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
@@ -61,15 +70,22 @@ class KeptLease:
         if self._fd is None:
             return None
         until, lapses = _STANDING.unpack(os.pread(self._fd, _STANDING.size, 0))
-        return int(lapses) if time.monotonic() < until else None
+        if time.monotonic() < until:
+            return int(lapses)
+        with self._hiring:
+            if self._keeper is not None and self._keeper.poll() is not None:  # it was killed
+                self._hire()
+        return None
 
     def close(self) -> None:
         from giveway.store.postgres import leases
 
-        if self._keeper is not None:
-            self._keeper.kill()
-            self._keeper.wait()
-        self.disown()
+        with self._hiring:
+            if self._keeper is not None:
+                self._keeper.kill()
+                self._keeper.wait()
+            self.disown()
+            self._keeper = None
         with suppress(GivewayError):
             leases.end_worker(self._db, self._worker_id)
         self._folder.clear_away(self._name)
@@ -91,6 +107,7 @@ def _keep(url: str, worker_id: str, fd: int, trees: str, length: float, pid: int
     died = worker_has_died()  # a short-lived worker is gone before the imports below cost anything
     import psutil
 
+    from giveway.store.folder import RunFolder
     from giveway.store.postgres import leases
     from giveway.store.postgres.database import Postgres
 
@@ -109,8 +126,12 @@ def _keep(url: str, worker_id: str, fd: int, trees: str, length: float, pid: int
     guardian.sweep(Path(trees))
     with suppress(GivewayError):
         leases.end_worker(db, worker_id)
+        folder = RunFolder(Path(trees).parent)
+        folder.clear_away(f"worker-{worker_id}")
 
 
 if __name__ == "__main__":
+    # A service manager may send it to every process, and a worker that drains needs its lease.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if line := sys.stdin.readline():
         _keep(*json.loads(line))

@@ -18,6 +18,8 @@ class Relay(Exchange):
     A scheduler that is frozen or cut off closes nothing itself.
     """
 
+    also_hears = leases.LEASES
+
     def __init__(self, db: Postgres) -> None:
         super().__init__(db, new_address())
         self._numbers = itertools.count(1)
@@ -41,7 +43,7 @@ class Relay(Exchange):
             return
         self._looked_at = time.monotonic()
         minded = self._minded()  # before the lease is read, so that none is of a later term
-        lease = leases.current(self.db) if minded else None
+        lease = leases.read(sql) if minded else None
         for sock, holder in minded:
             if lease and not (lease.is_live and holder == lease.holder):
                 _interrupt(sock)

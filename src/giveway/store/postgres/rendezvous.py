@@ -9,10 +9,12 @@ import stat
 import tempfile
 import threading
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from giveway.common import forking
 from giveway.common.errors import GivewayError, StorageError
 from giveway.store.folder import RunFolder
 from giveway.store.postgres import leases
@@ -33,6 +35,8 @@ class PostgresRendezvous:
         self._db = db
         self.folder = RunFolder(_private_folder())
         self._relay: Relay | None = None
+        self._lock = threading.Lock()
+        forking.disown_in_children(self)
         self._elected_at = 0.0
         self._roll: tuple[float, dict[str, bool]] = (0.0, {})
 
@@ -40,10 +44,13 @@ class PostgresRendezvous:
         lease = leases.current(self._db)
         if not (lease.is_live and lease.holder) or self.folder.has_died(lease.holder):
             return None
-        relay = self._relay
-        if relay is None or relay.has_ended:
-            relay = self._relay = Relay(self._db)
-            relay.start()
+        with self._lock:
+            relay = self._relay
+            if relay is None or relay.has_ended:
+                relay = self._relay = Relay(self._db)
+                relay.start()
+                # An app that is dropped unclosed must not leave a thread and a connection behind.
+                weakref.finalize(self, relay.stop)
         sock = self.folder.connect(lease.holder) or relay.tunnel_to(lease.holder)
         relay.mind(sock, lease.holder)
         return sock
@@ -110,6 +117,9 @@ class PostgresRendezvous:
     def close(self) -> None:
         if self._relay is not None:
             self._relay.stop()
+
+    def disown(self) -> None:
+        self._lock = threading.Lock()
 
 
 def _private_folder() -> Path:

@@ -18,8 +18,9 @@ from giveway.store.postgres.connection import Connection
 from giveway.store.postgres.database import Postgres
 from giveway.store.postgres.exchange import Exchange
 
-_IDLE_TUNNEL = 3600.0  # seconds; its other end may have died, and if not, it connects anew
 _VACUUM_EVERY = 5.0  # seconds; autovacuum comes too seldom for tables that are scanned this often
+_DROP_DEAD_LETTERS = """DELETE FROM giveway_mail WHERE sent_at < now() - interval '1 minute'
+    AND address NOT IN (SELECT address FROM giveway_mailboxes)"""
 _NUDGE = wire.frame(wire.Request(0, IsServed(0)))
 
 
@@ -45,6 +46,7 @@ class LeaseTerm:
         listener = self._folder.listen(self._address)
         self._post_office = _PostOffice(self._db, self._address, self._folder, self._over)
         self._post_office.start()
+        threading.Thread(target=self._tidy, name="giveway-vacuum", daemon=True).start()
         return listener
 
     def release(self) -> None:
@@ -57,12 +59,13 @@ class LeaseTerm:
         self._lock.release()
 
     def reading(self) -> AbstractContextManager[Sql]:
-        return self._fenced(self._db.reading())
+        return self._fenced(self._db.reading(in_turn=False))
 
     def writing(self) -> AbstractContextManager[Sql]:
         self._commits += 1
         # Long enough for a pass over a large backlog; the lease's renewal does not wait on it.
-        return self._fenced(self._db.writing(3 * leases.length(), leases.fence(self._number)))
+        idle_limit = 3 * leases.length()
+        return self._fenced(self._db.writing(idle_limit, leases.fence(self._number), in_turn=False))
 
     posting = writing
 
@@ -85,23 +88,26 @@ class LeaseTerm:
             raise Deposed(str(error)) from None
 
     def _keep(self) -> None:
-        vacuumed_at = time.monotonic()
         with suppress(GivewayError):
             while not self._over.wait(leases.length() / 4) and leases.renew(self._db, self._number):
-                if self._commits and time.monotonic() - vacuumed_at > _VACUUM_EVERY:
-                    vacuumed_at, self._commits = time.monotonic(), 0
-                    self._tidy()
+                pass
         self._over.set()
 
     def _tidy(self) -> None:
-        leases.forget_old_workers(self._db)
-        with self._db.take() as sql:
-            sql.rows("DELETE FROM giveway_mail WHERE sent_at < now() - interval '2 hours'")
-            sql.rows("VACUUM (SKIP_LOCKED, TRUNCATE false) giveway_inbox, giveway_mail")
+        """On a thread of its own: after a large batch it can take longer than the lease."""
+        while not self._over.wait(_VACUUM_EVERY):
+            if self._commits:
+                self._commits = 0
+                with suppress(GivewayError), self._db.take() as sql:
+                    leases.forget_old_workers(sql)
+                    sql.rows(_DROP_DEAD_LETTERS)
+                    sql.rows("VACUUM (SKIP_LOCKED, TRUNCATE false) giveway_inbox, giveway_mail")
 
 
 class _PostOffice(Exchange):
     """Connects other machines' tunnels to the scheduler, and tells it of runs in the inbox."""
+
+    also_hears = ""
 
     def __init__(
         self, db: Postgres, address: str, folder: RunFolder, over: threading.Event
@@ -109,6 +115,7 @@ class _PostOffice(Exchange):
         super().__init__(db, address)
         self._folder, self._over = folder, over
         self._nudger: socket.socket | None = None
+        self._swept_at = time.monotonic()
 
     def accept(self) -> socket.socket:
         sock = self._folder.connect(self.address)
@@ -117,10 +124,8 @@ class _PostOffice(Exchange):
         return sock
 
     def attend(self, sql: Connection, rung: set[str] | None) -> None:
-        if rung is None:
-            stale = time.monotonic() - _IDLE_TUNNEL
-            for tunnel_id in [i for i, tunnel in self.tunnels.items() if tunnel.used_at < stale]:
-                self.cut(tunnel_id)
+        if rung is None and time.monotonic() - self._swept_at > leases.length():
+            self._sweep(sql)
         if sql.row("SELECT 1 FROM giveway_inbox LIMIT 1") if rung is None else "" in rung:
             self._nudger = self._nudger or self.accept()
             self._nudger.sendall(_NUDGE)
@@ -134,3 +139,14 @@ class _PostOffice(Exchange):
 
     def ended(self) -> None:
         self._over.set()
+
+    def _sweep(self, sql: Connection) -> None:
+        """A process that has ended has not closed its tunnels, and each costs two descriptors."""
+        self._swept_at = time.monotonic()
+        sql.run(
+            "DELETE FROM giveway_mailboxes WHERE expires_at < now() AND address != ?",
+            (self.address,),
+        )
+        alive = {address for (address,) in sql.rows("SELECT address FROM giveway_mailboxes")}
+        for tunnel_id in [each for each in self.tunnels if each[0] not in alive]:
+            self.cut(tunnel_id)
