@@ -29,7 +29,7 @@ class StepOptions(TypedDict, total=False):
     retries: int
     backoff: Seconds
     timeout: Seconds | None
-    on: Literal["thread", "process"]
+    on: Literal["thread", "process", "dask"]
     limit: str | None
 
 

@@ -12,7 +12,7 @@ MAX_BACKOFF = 3600.0  # seconds that doubling may reach
 
 # What a step's `on` may name besides "thread", and the module that runs it there. Each has
 # `carry_out(parcel, scope) -> Answer`, and runs the parcel at the far end as a `Visit`.
-PLACES = {"process": "giveway.workers.processes"}
+PLACES = {"process": "giveway.workers.processes", "dask": "giveway.workers.dask_steps"}
 
 
 class FlowCode(Protocol):

@@ -1,0 +1,150 @@
+"""A step on a Dask worker: `host` is the task, and its sender calls the rest on the event loop."""
+
+import asyncio
+import inspect
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from giveway.common import secrets
+from giveway.common.errors import Fail
+from giveway.workers import failures
+from giveway.workers.notebook import MAX_OUTPUT
+from giveway.workers.parcels import Answer, Parcel
+from giveway.workers.programs import TICK
+from giveway.workers.visits import Visit
+
+_GATHER = 0.5  # seconds between two lots of news: each costs the scheduler a connection
+_QUIET = 60.0  # seconds after which a call is answered, news or not
+
+
+class News(NamedTuple):
+    secrets: dict[str, str]  # those of this machine that steps have read
+    notes: list[tuple[str, str]]
+    progress: tuple[float, float | None] | None
+    answer: Answer | None
+
+
+class _Visit(Visit):
+    _was_loaded = False
+
+    def run(self) -> Answer:
+        answer = super().run()
+        if self._was_loaded or not isinstance(answer, str):
+            return answer
+        advice = "Install its module and what that imports on the Dask workers, and restart them."
+        cause = str(failures.thaw(answer))
+        return failures.freeze(Fail(f"Dask cannot load the step: {cause}. {advice}"), None)
+
+    def _call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        self._was_loaded = True
+
+        async def cancellable() -> Any:
+            # An interrupt would not reach an event loop that is waiting.
+            step = asyncio.create_task(function(*args, **kwargs))
+            while not (self.scope.told or step.done()):
+                await asyncio.wait([step], timeout=TICK)
+            step.cancel()
+            return await step
+
+        try:
+            self.scope.expose()
+            if inspect.iscoroutinefunction(function):
+                return super()._call(cancellable, (), {})
+            return super()._call(function, args, kwargs)
+        finally:
+            self.scope.shield()
+            if "app" in vars(self):  # the process goes on, and would keep its connections
+                self.app.client.close()
+
+
+class _Seat:
+    def __init__(self) -> None:
+        self.visit: _Visit | None = None
+        self.answer: Answer | None = None
+        self.has_parcel = threading.Event()
+        self.is_collected = threading.Event()
+        self.stop_grace: float | None = None
+        self._notes: deque[tuple[str, str]] = deque()
+        self._room = MAX_OUTPUT
+        self._progress: tuple[float, float | None] | None = None
+
+    def post(self, kind: str, first: Any, second: Any) -> None:
+        if kind == "progress":
+            self._progress = first, second
+        elif self._room >= 0 and second:
+            self._room -= len(second)
+            self._notes.append((first, second))
+
+    def has_news(self) -> bool:
+        return bool(self._notes or self._progress)
+
+    def take_news(self) -> News:
+        answer = self.answer  # first, so that all it printed goes with it
+        notes = [self._notes.popleft() for _ in range(len(self._notes))]
+        progress, self._progress = self._progress, None
+        own = {v: name for v, name in secrets.guarded().items() if os.environ.get(name) == v}
+        return News(own, notes, progress, answer)
+
+
+_seats: dict[str, _Seat] = {}
+
+
+def host(key: str, topic: str) -> None:
+    from distributed import get_worker
+
+    worker, seat = get_worker(), _seats.setdefault(key, _Seat())
+    worker.loop.add_callback(_watch, worker, key, seat)
+    try:
+        worker.log_event(topic, worker.address)
+        seat.has_parcel.wait()
+        if seat.visit is not None:
+            seat.answer = seat.visit.run()
+        seat.is_collected.wait()
+    finally:
+        del _seats[key]
+
+
+async def call_in(key: str, parcel: Parcel | None) -> News:
+    """Hands over the parcel, the first time. Returns when there is something to tell."""
+    seat = _seat(key)
+    if parcel is not None:
+        seat.visit = _Visit(parcel, seat.post)
+        seat.has_parcel.set()
+    since, nap = time.monotonic(), TICK / 16
+    while seat.answer is None:
+        if time.monotonic() - since > (_GATHER if seat.has_news() else _QUIET):
+            break
+        await asyncio.sleep(nap := min(2 * nap, TICK))
+    news = seat.take_news()
+    if news.answer is not None:
+        seat.is_collected.set()
+    return news
+
+
+def stop(key: str, grace: float) -> None:
+    if key in _seats:
+        _seats[key].stop_grace = grace
+
+
+def _seat(key: str) -> _Seat:
+    if key not in _seats:
+        raise LookupError("it no longer has the task")
+    return _seats[key]
+
+
+async def _watch(worker: Any, key: str, seat: _Seat) -> None:
+    """Dask never ends a task that is running. It marks one whose sender has gone as cancelled."""
+    while key in _seats:
+        task = worker.state.tasks.get(key)
+        if task is None or task.state == "cancelled" or worker.status.name.startswith("clos"):
+            seat.stop_grace = 0
+            seat.has_parcel.set()
+            seat.is_collected.set()
+        if seat.visit is not None and seat.stop_grace is not None:
+            seat.visit.scope.tell(seat.stop_grace)
+            seat.visit.scope.interrupt_if_late(time.monotonic())
+        await asyncio.sleep(TICK)

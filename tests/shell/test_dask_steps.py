@@ -1,0 +1,206 @@
+import asyncio
+import logging
+import os
+import signal
+import sys
+import time
+
+import pytest
+from support.waiting import reaches, until
+
+import giveway
+from benchmarks.postgres import free_port
+
+
+@pytest.fixture(scope="module")
+def dask_cluster():
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=1,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # its plain HTTP server
+        env={"CLUSTER_KEY": "open-sesame-42"},
+        silence_logs=logging.CRITICAL,
+    ) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def working(app, dask_cluster, monkeypatch):
+    monkeypatch.setenv("GIVEWAY_DASK", dask_cluster.scheduler_address)
+    with app.worker(grace=0, stop_grace=0.1):
+        yield
+    until(lambda: not dask_cluster.scheduler.tasks, "Dask to have forgotten every task")
+
+
+def spinner(folder):
+    """A step's body, which says when it has begun and when it has ended."""
+
+    def spin() -> None:
+        try:
+            print("spinning")
+            giveway.current().progress(1, 2)
+            (folder / "began").touch()
+            while True:
+                time.sleep(0.005)
+        finally:
+            (folder / "ended").touch()
+
+    return spin
+
+
+def test_a_step_runs_on_the_cluster_anew_for_each_call_and_attempt(app, working, log_of):
+    @app.step(on="dask", retries=1, backoff=0)
+    def where() -> list:
+        from distributed import get_worker
+
+        now = giveway.current()
+        logging.getLogger("shop").warning("attempt %d", now.attempt)
+        if now.attempt == 1:
+            raise OSError
+        return [get_worker().address, now.run_id, now.task.title, now.step_key]
+
+    @app.flow
+    def job():
+        return where(), where()
+
+    run = app.tasks.create("Count", flow=job).dispatch()
+    first, second = run.result()
+    assert first[0].startswith("tcp://127.0.0.1:")
+    assert first[1:3] == [run.id, "Count"]
+    assert first[3] != second[3]
+    assert log_of(run) == [("warning", "attempt 1"), ("warning", "attempt 2")] * 2
+
+
+def test_secrets_of_either_side_are_masked_and_only_those_passed_travel(
+    app, working, log_of, monkeypatch
+):
+    monkeypatch.setenv("PASSED", "passed-to-the-step")
+    monkeypatch.setenv("KEPT", "kept-on-the-worker")
+
+    @app.step(on="dask")
+    def leak(passed: str) -> None:
+        from giveway.common.secrets import guarded
+
+        print(passed, giveway.secret("CLUSTER_KEY"), *sorted(guarded().values()))
+        raise KeyError(passed)
+
+    @app.flow
+    def job():
+        giveway.secret("KEPT")
+        leak(giveway.secret("PASSED"))
+
+    run = job.start()
+    with pytest.raises(giveway.RunFailed, match=r"KeyError: '\*\*\*'"):
+        run.result()
+    assert log_of(run) == [("stdout", "*** *** CLUSTER_KEY PASSED")]
+
+
+def test_its_log_is_live_and_a_stop_ends_it_before_the_run(app, working, log_of, tmp_path):
+    spin = app.step(on="dask")(spinner(tmp_path))
+    late = app.step(on="dask", name="late")(lambda: (tmp_path / "late").touch())
+    run = app.flow(name="job")(lambda: spin()).start()
+    until(lambda: log_of(run) == [("stdout", "spinning")], "its line")
+
+    waiting = app.flow(name="waiting", queue="other")(lambda: late()).start()
+    reaches(waiting, "running")
+    waiting.stop()
+    reaches(waiting, "stopped")
+
+    run.stop()
+    reaches(run, "stopped")
+    assert (tmp_path / "ended").exists()
+    assert not (tmp_path / "late").exists()
+
+
+def test_a_timeout_interrupts_it_and_cancels_an_async_one(app, working, tmp_path):
+    spin = app.step(on="dask", timeout=0.5)(spinner(tmp_path))
+
+    @app.step(on="dask", timeout=0.5)
+    async def doze() -> None:
+        await asyncio.sleep(600)
+
+    @app.flow
+    async def job(is_async: bool):
+        await (doze() if is_async else spin.acall())
+
+    for is_async in (False, True):
+        with pytest.raises(giveway.RunFailed, match=r"took more than 0\.5 s"):
+            job(is_async)
+    assert (tmp_path / "ended").exists() == (tmp_path / "began").exists()
+
+
+def test_it_ends_when_its_giveway_worker_is_killed(site, dask_cluster):
+    site.env["GIVEWAY_DASK"] = dask_cluster.scheduler_address
+    site.write(
+        "script.py",
+        f"""
+        import pathlib, time, giveway
+        app = giveway.App()
+
+        @app.step(on="dask")
+        def spin():
+            try:
+                pathlib.Path({str(site.folder / "began")!r}).touch()
+                while True:
+                    time.sleep(0.005)
+            finally:
+                pathlib.Path({str(site.folder / "ended")!r}).touch()
+
+        app.flow(name="job")(lambda: spin())()
+        """,
+    )
+    process = site.python("script.py")
+    until((site.folder / "began").exists, "the step")
+    process.kill()
+    until((site.folder / "ended").exists, "its end")
+
+
+def test_a_module_that_the_cluster_lacks_is_named(app, working, tmp_path, monkeypatch):
+    (tmp_path / "only_here.py").write_text("def heavy(): pass")
+    monkeypatch.syspath_prepend(tmp_path)
+    heavy = app.step(on="dask")(__import__("only_here").heavy)
+    with pytest.raises(giveway.RunFailed, match=r"cannot load the step.*'only_here'. Install"):
+        app.flow(name="job")(lambda: heavy())()
+
+
+def test_a_lost_dask_worker_fails_the_attempt_and_dask_does_not_repeat_it(app, working, tmp_path):
+    @app.step(on="dask", retries=1, backoff=0)
+    def crash() -> None:
+        with (tmp_path / "attempts").open("a") as attempts:
+            attempts.write(str(giveway.current().attempt))
+        if giveway.current().attempt == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    app.flow(name="job")(lambda: crash())()
+    assert (tmp_path / "attempts").read_text() == "12"
+
+
+@pytest.mark.parametrize(
+    ("address", "message"),
+    [
+        (None, "set GIVEWAY_DASK=tcp://host:8786"),
+        ("tcp://127.0.0.1:{closed}", r"Dask scheduler at tcp://127.0.0.1:\d+ cannot be reached"),
+        ("carrier-pigeon://127.0.0.1:{closed}", "cannot be reached: unknown address scheme"),
+    ],
+)
+def test_no_cluster_gets_a_message(app, address, message):
+    import dask.config
+
+    step = app.step(on="dask", name="heavy")(lambda: None)
+    settings = {
+        "scheduler-address": address and address.format(closed=free_port()),
+        "distributed.comm.timeouts.connect": "0.2s",
+    }
+    with dask.config.set(settings), pytest.raises(giveway.RunFailed, match=message):
+        app.flow(name="job")(lambda: step())()
+
+
+def test_the_missing_extra_is_named(app, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    step = app.step(on="dask", name="heavy")(lambda: None)
+    with pytest.raises(giveway.RunFailed, match="needs the extra `dask`"):
+        app.flow(name="job")(lambda: step())()
