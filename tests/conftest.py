@@ -52,7 +52,7 @@ def new_db(request, tmp_path_factory):
         if kind == "sqlite":
             return str(tmp_path_factory.mktemp("db") / "giveway.db")
         cluster = request.getfixturevalue("cluster")
-        return cluster.url(postgres.new_database(cluster))
+        return postgres.new_schema(cluster)
 
     return make
 

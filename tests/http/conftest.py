@@ -7,9 +7,9 @@ FLOWS = Path(__file__).with_name("served_flows.py").read_text()
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
+def server(tmp_path_factory, new_db, kind):
     folder = tmp_path_factory.mktemp("server")
-    with serving(folder, str(folder / "giveway.db"), FLOWS, HOOK_SECRET="sesame") as server:
+    with serving(folder, new_db(kind), FLOWS, HOOK_SECRET="sesame") as server:
         yield server
 
 

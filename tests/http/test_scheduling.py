@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from support.waiting import until
 
+pytestmark = pytest.mark.on()
+
 
 class Job:
     """A task whose run executes until it is let go."""

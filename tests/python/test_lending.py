@@ -6,7 +6,7 @@ from support.waiting import reaches, until
 
 import giveway
 
-pytestmark = pytest.mark.usefixtures("working")
+pytestmark = [pytest.mark.on(), pytest.mark.usefixtures("working")]
 
 
 @pytest.fixture
@@ -152,6 +152,7 @@ def test_two_runs_that_each_need_the_others_queue_both_finish(app, latch):
     assert [(meter.peak, meter.visits) for meter in meters.values()] == [(1, 4), (1, 4)]
 
 
+@pytest.mark.on("sqlite")  # for time's sake
 def test_a_flow_calls_itself_a_thousand_deep_on_one_slot(app):
     @app.flow
     def descend(depth: int) -> int:

@@ -148,6 +148,7 @@ def test_a_run_that_keeps_killing_workers_is_failed_and_others_go_on(site, start
     assert begun(site).count("poison") == 1
 
 
+@pytest.mark.on()
 def test_a_file_that_no_longer_imports_strands_no_other_run(site):
     source = "import giveway\napp = giveway.App()\n@app.flow(queue='q')\ndef {0}(): return '{0}'\n"
     (site.folder / "flows.py").unlink()
@@ -162,6 +163,7 @@ def test_a_file_that_no_longer_imports_strands_no_other_run(site):
     assert "no_such_module" in str(broken.why())
 
 
+@pytest.mark.on("sqlite")
 def test_a_burst_on_a_locked_database_keeps_the_limit_and_loses_nothing(site):
     """Eight workers, four starters, and another program that holds the write lock meanwhile."""
     for _ in range(2):

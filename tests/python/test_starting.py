@@ -9,7 +9,7 @@ from support.waiting import reaches, until
 
 import giveway
 
-pytestmark = pytest.mark.usefixtures("working")
+pytestmark = [pytest.mark.on(), pytest.mark.usefixtures("working")]
 
 
 def test_starts_of_a_going_flow_run_in_order(holding):

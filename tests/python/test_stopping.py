@@ -36,6 +36,7 @@ def spin():
         time.sleep(0.002)
 
 
+@pytest.mark.on()
 def test_stop_flow_ends_the_going_run_and_empties_the_queue(holding):
     flow, _ = holding()
     runs = [flow.start() for _ in range(3)]
@@ -46,6 +47,7 @@ def test_stop_flow_ends_the_going_run_and_empties_the_queue(holding):
     assert flow.status == "idle"
 
 
+@pytest.mark.on()
 def test_a_parent_hears_that_its_queued_child_was_removed(app, echo):
     @app.flow
     def parent() -> str:

@@ -96,6 +96,7 @@ def relay(app, hint):
 
 
 @pytest.mark.parametrize("hint", STORABLE, ids=lambda hint: getattr(hint, "__name__", "union"))
+@pytest.mark.on()
 def test_a_value_comes_back_as_it_was_given(app, hint):
     flow = relay(app, hint)
 
@@ -111,6 +112,7 @@ def test_a_value_comes_back_as_it_was_given(app, hint):
     check()
 
 
+@pytest.mark.on()
 def test_any_text_comes_back_or_is_refused_at_the_start(app):
     flow = relay(app, str)
 
@@ -129,6 +131,7 @@ def test_any_text_comes_back_or_is_refused_at_the_start(app):
     check()
 
 
+@pytest.mark.on()
 def test_any_text_can_be_logged_and_raised(app):
     texts = []
 

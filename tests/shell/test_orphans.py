@@ -93,6 +93,7 @@ def test_a_worker_that_leaves_ends_its_trees_and_its_guardian(site, tree):
     assert run.status not in ("failed", "stopped", "done")
 
 
+@pytest.mark.on("sqlite")  # it counts the children, and PostgreSQL adds a keeper
 def test_more_trees_than_a_page_of_the_list_holds_all_end(site):
     site.write(
         "flows.py",

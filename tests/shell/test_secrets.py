@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import random
+from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote
 
@@ -11,6 +12,7 @@ import pytest
 
 import giveway
 from giveway.common import secrets
+from giveway.operations.client import Client
 
 
 @pytest.fixture
@@ -22,7 +24,13 @@ def token(monkeypatch):
 
 
 def stored(db):
-    """Every byte of the database, its WAL included."""
+    """Every byte of the database, its WAL included; on PostgreSQL, every row."""
+    if db.startswith("postgresql://"):
+        with closing(Client(db)) as client, client.reading() as sql:
+            tables = sql.rows(
+                "SELECT tablename::text FROM pg_tables WHERE schemaname = current_schema()"
+            )
+            return repr([sql.rows(f"SELECT * FROM {table}") for (table,) in tables])
     files = [file for file in Path(db).parent.glob(f"{Path(db).name}*") if file.is_file()]
     return b"".join(file.read_bytes() for file in files).decode(errors="replace")
 

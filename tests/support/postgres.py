@@ -35,6 +35,14 @@ def new_database(cluster):
     return name
 
 
+def new_schema(cluster):
+    """Its URL. It costs a fraction of a database, and lies beside those of the other tests."""
+    name = f"test_{next(_numbers)}"
+    with psycopg.connect(cluster.url(), autocommit=True) as admin:
+        admin.execute(f"CREATE SCHEMA {name}")
+    return f"{cluster.url()}?options=-csearch_path%3D{name}"
+
+
 @contextmanager
 def pooler(cluster):
     """The port of a PgBouncer in transaction mode."""

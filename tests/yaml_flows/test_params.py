@@ -104,6 +104,7 @@ def test_awkward_text_survives_the_command_line_http_a_child_run_and_a_retry(sit
     assert not list(site.folder.rglob("hit"))
 
 
+@pytest.mark.on("sqlite")  # psycopg imports asyncio
 def test_loading_and_starting_import_no_heavy_library(site):
     site.write("flows/main.yaml", "params: {n: 1}\nsteps: [{run: 'true'}]")
     script = """
