@@ -116,6 +116,7 @@ def fill(sql, options):
             for n in range(1, tasks + 3)
         ),
     )
+    sql.renumber()
     edges = ((tasks + 2, step) for step in steps)
     sql.run_many("INSERT INTO giveway_relations VALUES (?, ?, 'blocks')", edges)
     return tasks + 2
