@@ -51,9 +51,8 @@ def test_the_cause_comes_with_its_remedy(admin, api, flow_ids, queue):
 
 def test_a_child_that_began_on_a_free_slot_still_counts_as_lent_time(admin, api, latch, queue):
     api.ok("PUT", f"/projects/default/queues/{queue}", {"slots": 3})
-    children = latch()
+    sleeper, children = api.start("endless", queue=f"{queue} too"), latch()
     parent = api.start("fan_out", {"latch": str(children.path), "count": 2}, queue=queue)
-    sleeper = api.start("endless", queue=f"{queue} too")
     api.reaches(parent, "blocked")
     api.reaches(sleeper, "blocked")
     assert api.run(parent + 1)["lent_by"] is None
@@ -92,6 +91,7 @@ def test_a_failed_run_shows_its_error_and_is_retried(admin, api, tmp_path):
     assert "ValueError: not yet" in admin.words(f"/runs/{run}")
     assert admin.submit(f"/runs/{run}/retry").headers["location"] == f"/runs/{run}"
     api.reaches(run, "done")
+    assert f'title="Run {run}: done"' in admin.html("/flows?q=FAILS")
     assert "Queued again by admin" in admin.words(f"/runs/{run}")
 
 
@@ -161,7 +161,7 @@ def test_a_plan_shows_its_steps_and_is_edited(admin, api):
 
 
 def test_the_demo_is_served_and_lends(site):
-    site.env["TMPDIR"] = str(site.folder)
+    site.env |= {"TMPDIR": str(site.folder), "GIVEWAY_DEMO_PACE": "1"}
     demo = site.spawn("demo", "--serve", "--port", 0)
     link = until(lambda: re.search(r"(\S+)/signin\?code=\S+\n", demo.log.read_text()))
     with httpx.Client(trust_env=False, verify=False, follow_redirects=True, timeout=60) as browser:

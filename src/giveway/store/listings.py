@@ -140,9 +140,11 @@ def count_needing_a_person(sql: Sql, most: int) -> int:
 
 def last_ended(sql: Sql, project: str, flow: str, limit: int) -> list[Row]:
     """The id, status and end of the flow's newest runs that have ended."""
+    # With `flow = ?`, PostgreSQL may walk the primary key instead, through the whole backlog.
     statement = """SELECT id, status, ended_at FROM giveway_runs
-        WHERE flow = ? AND project = ? AND ended_at IS NOT NULL ORDER BY id DESC LIMIT ?"""
-    return sql.rows(statement, (flow, project, limit))
+        WHERE flow BETWEEN ? AND ? AND project = ? AND ended_at IS NOT NULL
+        ORDER BY flow DESC, id DESC LIMIT ?"""
+    return sql.rows(statement, (flow, flow, project, limit))
 
 
 def count_queued_between(sql: Sql, first: RunRow | None, last: RunRow) -> int:

@@ -52,7 +52,7 @@ def _serve(db: str, port: int) -> None:
 
     from giveway.cli import child, demo_flows
 
-    os.environ[demo_flows.PACE] = str(_PACE_IN_A_BROWSER)
+    os.environ.setdefault(demo_flows.PACE, str(_PACE_IN_A_BROWSER))
     ended = threading.Event()
     repeating = threading.Thread(target=_repeat, args=(ended,))
 
