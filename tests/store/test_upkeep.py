@@ -126,3 +126,26 @@ def test_check_finds_rows_and_pages_that_are_damaged(app, site):
     said = site.cli("db", "check", expect=1)
     assert "Traceback" not in said.stderr
     assert "damaged" in said.stderr or "Page" in said.stdout
+
+
+@pytest.mark.on()
+def test_large_parameters_are_replayed_shown_backed_up_and_pruned(app, site):
+    def define_in(app):
+        return app.flow(name="length")(lambda text: giveway.ask("Go on?") and len(text))
+
+    text = "é" * 100_000
+    run = define_in(app).start(text)
+    with app.worker():
+        reaches(run, "needs_you")
+    site.cli("db", "backup", "backup.db")
+    copy = giveway.App(site.folder / "backup.db")
+    length = define_in(copy)
+    copy.run(run.id).answer(True)
+    with copy.worker():
+        assert copy.run(run.id).result() == len(text)
+    assert copy.run(run.id).info()["params"] == {"text": text}
+    length.start("a newer run").stop()
+    assert site.json("db", "prune", "--older-than", "0", "--db", copy.db) == {"runs": 1}
+    with copy.client.reading() as sql:
+        assert sql.rows("SELECT * FROM giveway_params") == []
+    copy.client.close()

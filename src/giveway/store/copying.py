@@ -4,8 +4,8 @@ from giveway.common.errors import Refused
 from giveway.store.database import Sql, scalar
 
 # What only makes sense while the processes of one database talk is left behind.
-_NAMES = """meta projects queues flows runs outcomes waits events logs tasks relations schedules
-    subscribers rates users tokens inbox"""
+_NAMES = """meta projects queues flows runs params outcomes waits events logs tasks relations
+    schedules subscribers rates users tokens inbox"""
 _TABLES = [f"giveway_{name}" for name in _NAMES.split()]
 _SEEDED = ("giveway_meta", "giveway_projects")  # a new database has rows in these
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from giveway.common.status import Status
 from giveway.store import searching
 from giveway.store.database import Row, Sql, rows_for, scalar
+from giveway.store.runs import PARAMS
 from giveway.store.tasks import COLUMNS as TASK_COLUMNS
 from giveway.store.tasks import TaskRow
 
@@ -40,7 +41,8 @@ class RunRow(NamedTuple):
     result: str | None
 
 
-_RUNS = f"SELECT {', '.join(RunRow._fields)} FROM giveway_runs"
+_COLUMNS = {name: name for name in RunRow._fields} | {"params": PARAMS}
+_RUNS = f"SELECT {', '.join(_COLUMNS.values())} FROM giveway_runs"
 _LIVE_IN_QUEUE = "project = ? AND queue = ? AND ended_at IS NULL"
 _ENDED_IN_QUEUE = "project = ? AND queue = ? AND ended_at >= ? AND began_at IS NOT NULL"
 _LIVE_OF_FLOW = "project = ? AND flow = ? AND ended_at IS NULL"
@@ -62,8 +64,8 @@ def runs_by_id(sql: Sql, ids: Iterable[int]) -> list[RunRow]:
 def clipped_runs(sql: Sql, ids: Iterable[int], width: int) -> list[RunRow]:
     """With only the beginning of each value that a user can make as long as they like."""
     columns = ", ".join(
-        f"substr({name}, 1, {width})" if name in ("params", "result", "error", "jdm_info") else name
-        for name in RunRow._fields
+        f"substr({it}, 1, {width})" if name in ("params", "result", "error", "jdm_info") else it
+        for name, it in _COLUMNS.items()
     )
     statement = f"SELECT {columns} FROM giveway_runs WHERE id IN ({{ids}})"
     return [RunRow(*row) for row in rows_for(sql, statement, ids)]

@@ -57,7 +57,7 @@ def look(sql: Sql, before: float, after_id: int, limit: int) -> tuple[list[int],
 
 def remove(sql: Sql, run_ids: list[int]) -> None:
     rows = [(run_id,) for run_id in run_ids]
-    for table in ("outcomes", "events", "logs"):
+    for table in ("params", "outcomes", "events", "logs"):
         sql.run_many(f"DELETE FROM giveway_{table} WHERE run_id = ?", rows)
     sql.run_many("DELETE FROM giveway_runs WHERE id = ?", rows)
 

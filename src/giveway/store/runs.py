@@ -69,7 +69,9 @@ class Inputs(NamedTuple):
     keep_jdm: bool
 
 
-SMALL_INPUTS = 1000  # characters of parameters that are worth keeping in memory while queued
+SMALL_INPUTS = 1000  # characters of parameters that stand in the run's row, and in memory if queued
+PARAMS = """coalesce(
+    nullif(params, ''), (SELECT value FROM giveway_params WHERE run_id = giveway_runs.id))"""
 
 
 class Stored(NamedTuple):
@@ -103,17 +105,21 @@ _SELECT = f"SELECT {_RESTORED} FROM giveway_runs"
 
 def save(sql: Sql, runs: Iterable[Run], origins: dict[Run, Origin], now: float) -> None:
     """Insert the runs that have an origin, and update the others."""
-    new, changed = [], []
+    new, changed, large = [], [], []
     for run in runs:
         origin = origins.get(run)
         if origin is None:
             changed.append((*_changing(run, now), run.id))
         else:
             new.append(_changing(run, now) + _fixed(run, origin, now))
+            if len(origin.params) > SMALL_INPUTS:
+                large.append((run.id, origin.params))
     if changed:
         sql.run_many(_UPDATE, changed)
     if new:
         sql.run_many(_INSERT, new)
+    if large:
+        sql.run_many("INSERT INTO giveway_params VALUES (?, ?)", large)
 
 
 def _changing(run: Run, now: float) -> tuple[Any, ...]:
@@ -176,7 +182,7 @@ def _fixed(run: Run, origin: Origin, now: float) -> tuple[Any, ...]:
         origin.by.user_id,
         origin.by.text,
         _encode(terms).decode(),
-        origin.params,
+        origin.params if len(origin.params) <= SMALL_INPUTS else "",
         origin.jdm,
     )
 
@@ -190,8 +196,8 @@ def live(sql: Sql, state: State) -> Iterator[Stored]:
 def in_inbox(sql: Sql, state: State) -> list[tuple[Run, Inputs | None]]:
     """The oldest first, with the inputs of those where they are small."""
     rows = sql.rows(
-        f"""SELECT {_RESTORED}, CASE WHEN jdm_info IS NULL AND length(params) <= {SMALL_INPUTS}
-        THEN params END FROM giveway_runs WHERE id {sql.among(inbox.RUN_IDS)} ORDER BY id"""
+        f"""SELECT {_RESTORED}, CASE WHEN jdm_info IS NULL THEN nullif(params, '') END
+        FROM giveway_runs WHERE id {sql.among(inbox.RUN_IDS)} ORDER BY id"""
     )
     return [(_restore(row, state).run, row[-1] and Inputs(row[-1], None, False)) for row in rows]
 
@@ -248,14 +254,14 @@ def last_id(sql: Sql) -> int:
 
 
 def as_started(sql: Sql, run_id: int) -> Inputs:
-    statement = "SELECT params, jdm_info, terms FROM giveway_runs WHERE id = ?"
+    statement = f"SELECT {PARAMS}, jdm_info, terms FROM giveway_runs WHERE id = ?"
     params, jdm, terms = sql.rows(statement, (run_id,))[0]
     return Inputs(params, jdm, jdm is not None and read_terms(terms).keep_jdm)
 
 
 def as_begun(sql: Sql, run_id: int) -> tuple[str, str | None]:
     """Its parameters and its mapping."""
-    params, jdm = sql.rows("SELECT params, jdm FROM giveway_runs WHERE id = ?", (run_id,))[0]
+    params, jdm = sql.rows(f"SELECT {PARAMS}, jdm FROM giveway_runs WHERE id = ?", (run_id,))[0]
     return params, jdm
 
 

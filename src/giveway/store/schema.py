@@ -74,7 +74,7 @@ CREATE TABLE giveway_runs (
     jdm TEXT,  -- that, laid over the flow's when the run began
     stop_reason TEXT,
     error TEXT,
-    params TEXT NOT NULL,
+    params TEXT NOT NULL,  -- empty if they are in giveway_params
     result TEXT
 );
 CREATE INDEX giveway_runs_live
@@ -89,6 +89,9 @@ CREATE INDEX giveway_runs_parent ON giveway_runs (parent_id, id) WHERE parent_id
 CREATE INDEX giveway_runs_task ON giveway_runs (task_id, id) WHERE task_id IS NOT NULL;
 CREATE UNIQUE INDEX giveway_runs_once ON giveway_runs (project, flow, idempotency_key)
     WHERE idempotency_key IS NOT NULL;
+
+-- Large parameters stand apart, since SQLite writes a whole row again at each pause and resume.
+CREATE TABLE giveway_params (run_id {given_id}, value TEXT NOT NULL);
 
 CREATE TABLE giveway_outcomes (
     run_id BIGINT NOT NULL,
