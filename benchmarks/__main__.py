@@ -5,12 +5,12 @@ import json
 import os
 import platform
 import sys
-from contextlib import nullcontext
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from benchmarks import compare, postgres, processes
-from benchmarks.costs import backlog, graph, overheads, probe, scaling
+from benchmarks import compare, postgres, processes, rig, slow_disk
+from benchmarks.costs import backlog, graph, overheads, probe, scaling, throughput
 from benchmarks.driving import Failed
 from benchmarks.tally import FAILED, Row, Tally, table
 from giveway import GivewayError
@@ -23,6 +23,8 @@ BENCHMARKS = {name: partial(compare.play, name) for name in compare.WORKLOADS} |
     "probe": probe.play,
     "graph": graph.play,
     "backlog": backlog.play,
+    "workers": throughput.workers,
+    "sustained": throughput.sustained,
 }
 
 
@@ -51,6 +53,15 @@ def parse():
     add("--graph", type=Path, action="append", default=[], metavar="FILE", help="repeatable")
     add("--queued", type=positive(int), default=1_000_000, metavar="N", help="runs, in backlog")
     add("--paused", type=positive(int), default=100_000, metavar="N", help="runs, in backlog")
+    add(
+        "--workers",
+        type=positive(int),
+        action="append",
+        metavar="N",
+        help="repeatable (default: 1, 4, 16)",
+    )
+    add("--apart", action="store_true", help="giveway's processes talk as if on many machines")
+    add("--commit-delay", type=positive(float), metavar="MS", help="added to each sync of a file")
     add("--json", action="store_true", help="print JSON, with every sample")
     options = parser.parse_intermixed_args(namespace=Options())
     options.names = dict.fromkeys(options.names + ["graph"] * bool(options.graph))
@@ -61,6 +72,11 @@ def parse():
         parser.error("graph needs --graph FILE")
     if options.db not in ("sqlite", "postgres") and not options.db.startswith("postgresql://"):
         parser.error("--db takes sqlite, postgres or a postgresql:// URL")
+    if options.apart and options.db == "sqlite":
+        parser.error("--apart needs PostgreSQL")
+    if options.commit_delay and "://" in options.db:
+        parser.error("--commit-delay cannot slow a server that is running; use --db postgres")
+    options.workers = options.workers or [1, 4, 16]
     return options
 
 
@@ -83,12 +99,19 @@ def main():
         "db": "SQLite" if options.db == "sqlite" else "PostgreSQL",
         "rounds": options.rounds,
         "scale": options.scale,
+        "apart": options.apart,
+        "commit delay": f"{options.commit_delay or 0:g} ms",
         "machine": f"{os.cpu_count()} cores, {platform.machine()} {platform.system()}",
         "python": platform.python_version(),
         **{name: processes.version(peer) for name, peer in compare.PEERS.items()},
     }
-    with postgres.cluster() if options.db == "postgres" else nullcontext() as cluster:
-        options.db = cluster.url() if cluster else options.db
+    if options.apart:
+        os.environ[rig.APART] = "1"
+    with ExitStack() as stack:
+        if options.commit_delay:
+            stack.enter_context(slow_disk.slower_by(options.commit_delay))
+        if options.db == "postgres":
+            options.db = stack.enter_context(postgres.cluster()).url()
         results = measure(options)
     if options.json:
         print(json.dumps({"setting": setting, "results": results}, indent=2))

@@ -20,6 +20,15 @@ def make_app(db=None):
     def step(i: int) -> int:
         return i
 
+    @app.step
+    def rest(seconds: float) -> int:
+        time.sleep(seconds)
+        return os.getpid()
+
+    @flow
+    def slow_step(seconds: float) -> int:
+        return rest(seconds)
+
     @flow
     def noop(i: int) -> int:
         return i

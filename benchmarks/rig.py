@@ -3,14 +3,17 @@
 import os
 import subprocess
 import sys
+import tempfile
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import giveway
 from benchmarks import driving as d
 from benchmarks.flows import QUEUE, make_app
+from giveway.common.commands import Workers
 
 ROOT = Path(__file__).parent.parent
+APART = "BENCH_APART"  # set, it puts each process on a machine of its own, as far as it can tell
 WORKERS = {
     "command": ["-m", "giveway", "worker", "--flows", "benchmarks.flows:app"],
     "in-process": ["-m", "benchmarks.flows"],
@@ -25,6 +28,8 @@ class Rig:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIVEWAY_")}
         self._env = {**inherited, **env, "GIVEWAY_DB": db}
         self._log = log
+        self._is_apart = APART in os.environ
+        self._others = []
         self.worker = None
 
     def set_slots(self, slots):
@@ -32,16 +37,41 @@ class Rig:
 
     def start_worker(self):
         """Returns once it has executed a run, in a queue that is not being measured."""
+        if self._is_apart:  # the first to come is the scheduler, and this one executes nothing
+            self._others.append(
+                self._spawn([sys.executable, *WORKERS["command"], "--queue", "none"])
+            )
+            self._await_workers(1)
         first = self.flows["noop"].options(queue="spare").start(0)
-        with self._log.open("w") as log:
-            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            self.worker = subprocess.Popen(self._command, cwd=ROOT, env=self._env, **streams)
+        self.worker = self._spawn(self._command)
         self.result(first)
 
+    def add_workers(self, count):
+        self._others += [self._spawn(self._command) for _ in range(count)]
+        self._await_workers(len(self._others) + 1)
+
     def kill_worker(self):
-        if self.worker is not None and self.worker.poll() is None:
-            d.kill_family(self.worker.pid)
-            self.worker.wait()
+        for process in (self.worker, *self._others):
+            if process is not None and process.poll() is None:
+                d.kill_family(process.pid)
+                process.wait()
+        self._others = []
+
+    def _spawn(self, command):
+        env = self._env
+        if self._is_apart:  # they find a scheduler's socket in the temporary folder
+            env = {**env, "TMPDIR": tempfile.mkdtemp(dir=self._log.parent)}
+        with self._log.open("a") as log:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            return subprocess.Popen(command, cwd=ROOT, env=env, **streams)
+
+    def _await_workers(self, count):
+        def have_joined():
+            if any(process.poll() is not None for process in self._others):
+                raise d.Failed(f"A worker has ended:\n{self._log.read_text()}")
+            return sum(w["status"] == "working" for w in self.app.client.send(Workers())) >= count
+
+        d.until(have_joined, every=0.2)
 
     def result(self, run):
         for _ in range(d.LIMIT):

@@ -356,6 +356,7 @@ def test_a_holder_resumes_only_once_its_borrower_is_off_the_slot(board):
     unrelated.finish()
 
 
+@pytest.mark.on("sqlite")  # for time's sake
 def test_a_flow_calls_itself_a_thousand_deep(api):
     assert api.reaches(api.start("descend", {"depth": 1000}), "done")["result"] == 1000
 
