@@ -1,7 +1,7 @@
 """What a newcomer is told after a usual mistake."""
 
 import pytest
-from support.waiting import reaches
+from support.waiting import reaches, until
 
 import giveway
 
@@ -46,3 +46,10 @@ def test_a_yaml_question_is_shown_and_a_retry_says_that_it_keeps_the_old_file(cl
     run.stop()
     assert "--fresh" not in cli("retry", run.id, "--fresh").stderr
     app.client.close()
+
+
+def test_a_start_that_the_live_worker_cannot_take_points_to_why(cli, flows, app):
+    assert "giveway why" not in cli("start", "echo").stderr
+    with app.worker():
+        until(lambda: cli.json("workers")["items"])
+        assert "`giveway why 2` says what it lacks" in cli("start", "echo").stderr

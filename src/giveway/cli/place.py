@@ -143,8 +143,13 @@ class Place:
             output.remark(f"{file} does not load: {error}")
 
     def mention_missing_worker(self, run_id: int) -> None:
-        if not self.client.is_served(run_id):
-            output.remark(f"No worker is alive to take run {run_id}. Run `giveway worker`.")
+        if self.client.is_served(run_id):
+            return
+        advice = "Run `giveway worker`."
+        if (scheduler := self.client.rendezvous.connect()) is not None:
+            scheduler.close()
+            advice += f" If one is running, `giveway why {run_id}` says what it lacks."
+        output.remark(f"No worker is alive to take run {run_id}. {advice}")
 
 
 def only_project(noun: str, name: str, projects: Collection[str]) -> str | None:
