@@ -14,10 +14,10 @@ from support import postgres
 from support.site import Site
 
 from crash import checker
-from crash.storm import Storm
+from crash.storm import BLOWS, Storm
 
 
-def weather(database, kills, seed):
+def weather(database, kills, seed, blow):
     folder = Path(tempfile.mkdtemp(prefix="giveway-crash-"))
     with ExitStack() as stack:
         cluster = stack.enter_context(postgres.cluster()) if database == "postgres" else None
@@ -27,7 +27,7 @@ def weather(database, kills, seed):
         site.env["GIVEWAY_LEASE"] = "2"
         storm = Storm(site, seed, cluster)
         while storm.kills < kills:
-            storm.strike(storm.choose())
+            storm.strike(storm.choose(blow))
         evidence = storm.heal()
     found = checker.violations(evidence) + storm.tracebacks()
     figures = {
@@ -54,4 +54,5 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--database", choices=["sqlite", "postgres"], default="sqlite")
 parser.add_argument("--kills", type=int, default=100)
 parser.add_argument("--seed", type=int, default=1)
+parser.add_argument("--blow", action="append", choices=BLOWS, help="only these; repeatable")
 weather(**vars(parser.parse_args()))

@@ -21,6 +21,7 @@ from giveway.store import checking
 
 KILLS = ["client", "worker", "worker", "worker", "supervisor", "scheduler", "embedded", "machine"]
 FREEZES = ["frozen worker", "frozen scheduler", "frozen client"]
+BLOWS = [*dict.fromkeys(KILLS), *FREEZES, "frozen machine", "lease keeper", "server"]
 _CREW = ["supervisor", "supervisor", "embedded", "client", "client"]
 _PATIENCE = 2.0  # seconds for which a blow waits for work to go on, so that it lands on some
 
@@ -48,9 +49,11 @@ class Storm:
 
     @property
     def kills(self):
-        return sum(self.blows[kind] for kind in set(KILLS))
+        return sum(self.blows[kind] for kind in {*KILLS, "lease keeper"})
 
-    def choose(self):
+    def choose(self, among=None):
+        if among:
+            return self._chance.choice(among)
         luck = self._chance.random()
         if luck < 0.02 and self.cluster:
             return "server"
@@ -65,7 +68,7 @@ class Storm:
             self.cluster.start()
             self._note("cut off", self._everyone())
         elif victims := self._find(kind.removeprefix("frozen ")):
-            (self._freeze if kind in FREEZES else self._kill)(victims)
+            (self._freeze if kind.startswith("frozen") else self._kill)(victims)
         else:
             return
         self.blows[kind] += 1
@@ -102,12 +105,16 @@ class Storm:
         time.sleep(self._chance.random() / 5)
 
     def _find(self, kind):
-        role = "supervisor" if kind in ("worker", "scheduler", "machine") else kind
+        role = kind if kind in _CREW else "supervisor"
         found = [psutil.Process(process.pid) for r, process in self._crew if r == role]
         self._chance.shuffle(found)
         with suppress(psutil.Error):
             if kind == "scheduler":
                 return [process for process in found if _listens(process)][:1]
+            if kind == "lease keeper":
+                family = _family(found[0])
+                self._note("cut off", family)
+                return [p for p in family if p.cmdline()[-1].endswith(".keeper")]
             if kind == "worker":
                 children = [child for process in found for child in process.children()]
                 last_words = self._notes.read_bytes()[-2000:]

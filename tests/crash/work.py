@@ -145,5 +145,8 @@ def be_a_client(name):
 if __name__ == "__main__":
     if sys.argv[1] == "client":
         be_a_client(sys.argv[2])
-    with app.worker():
-        threading.Event().wait()
+    try:
+        app.start_worker()
+    except giveway.StorageError as error:
+        sys.exit(str(error))  # the database was down when this process began
+    threading.Event().wait()
