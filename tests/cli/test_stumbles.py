@@ -53,3 +53,13 @@ def test_a_start_that_the_live_worker_cannot_take_points_to_why(cli, flows, app)
     with app.worker():
         until(lambda: cli.json("workers")["items"])
         assert "`giveway why 2` says what it lacks" in cli("start", "echo").stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "is_about_a_path"), [("./export.sh", True), ("cat a.csv", True), ("exit 3", False)]
+)
+def test_a_yaml_command_that_misses_a_file_says_where_it_ran(app, site, command, is_about_a_path):
+    file = site.write("flows/job.yaml", f"steps: [run: {command}]")
+    with pytest.raises(giveway.RunFailed, match="exit status") as failure:
+        app.load(file)[0]()
+    assert (f"It ran in {file.parent};" in str(failure.value)) == is_about_a_path

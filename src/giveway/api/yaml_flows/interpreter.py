@@ -30,11 +30,13 @@ from giveway.common.secrets import secret
 from giveway.common.values import Codec
 from giveway.workers import calls
 from giveway.workers.code import StepCode
+from giveway.workers.shell import ShellFailed
 
 if TYPE_CHECKING:
     from giveway.api.yaml_flows.flow import YamlFlow
 
 _WORK = (Kind.RUN, Kind.DISPATCHER, Kind.FLOW)
+_NO_SUCH_PROGRAM = 127
 
 
 class Beginning(msgspec.Struct):
@@ -163,7 +165,13 @@ class Interpreter:
         env |= {name: self._text(text) for name, text in (self._definition.env | step.env).items()}
         options = dict(step.options)
         cwd = Path(self._definition.folder, self._text(options.pop("cwd", "")))
-        return await ash(step.subject, env, cwd, name=step.name, **options)
+        try:
+            return await ash(step.subject, env, cwd, name=step.name, **options)
+        except ShellFailed as error:
+            # A path is easily written from the project's folder, and meant for this one.
+            if error.status == _NO_SUCH_PROGRAM or "No such file" in error.stderr:
+                error.args = (f"{error} (It ran in {cwd}; `cwd` names another folder.)",)
+            raise
 
     async def _dispatch(self, step: StepDefinition) -> Any:
         try:
