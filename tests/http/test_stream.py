@@ -2,9 +2,9 @@ import asyncio
 import json
 from contextlib import ExitStack, contextmanager
 
+from giveway.api.service import Service
 from giveway.common.commands import CreateTasks, NewTask
 from giveway.http import stream
-from giveway.http.service import Service
 from giveway.operations import users as accounts
 from giveway.operations.views import history
 

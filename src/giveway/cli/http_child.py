@@ -23,9 +23,9 @@ def command(listener: socket.socket, flows: str | None, root_path: str) -> list[
 def main(listener_fd: int, flows: str | None, root_path: str) -> None:
     keeper = lifeline.Lifeline()
     # Before the flows, whose folder would come first in the search for these.
+    from giveway.api.service import Service
     from giveway.http import app
     from giveway.http.server import Server
-    from giveway.http.service import Service
     from giveway.web import site
 
     listener = socket.socket(fileno=listener_fd)

@@ -7,15 +7,15 @@ from typing import Annotated, Any
 import pydantic_core
 from fastapi import APIRouter, Depends, Request, Response, Security
 from fastapi.routing import APIRoute
-from fastapi.security import HTTPBearer, SecurityScopes
+from fastapi.security import HTTPBearer
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from giveway.api.service import Service
 from giveway.common.errors import InvalidInput
-from giveway.common.status import Role
-from giveway.http.service import Service
+from giveway.http.roles import least_role
 from giveway.operations import users
 from giveway.operations.users import Identity, Unauthenticated
 
@@ -37,19 +37,20 @@ async def identify(request: Request) -> Identity:
     return await run_in_threadpool(service.read, users.identify, credentials.credentials)
 
 
-async def _permitted(
-    request: Request, needed: SecurityScopes, _: Annotated[object, Depends(_BEARER)]
-) -> Identity:
-    """The role is declared as a scope, so the OpenAPI document states it for each call."""
+def refuse_nul(request: Request) -> None:
+    """PostgreSQL cannot compare such text."""
+    for name, value in request.query_params.multi_items():
+        if "\0" in value:
+            raise InvalidInput(f"{name} must have no NUL.")
+
+
+async def _caller(request: Request) -> Identity:
     identity: Identity = request.state.identity
-    identity.require(Role(needed.scopes[0]), "This call")
     return identity
 
 
 Serving = Annotated[Service, Depends(service_of)]
-Viewer = Annotated[Identity, Security(_permitted, scopes=[Role.VIEWER.value])]
-Operator = Annotated[Identity, Security(_permitted, scopes=[Role.OPERATOR.value])]
-Admin = Annotated[Identity, Security(_permitted, scopes=[Role.ADMIN.value])]
+Caller = Annotated[Identity, Depends(_caller)]
 
 
 class _JsonRequest(Request):
@@ -67,12 +68,12 @@ class _GuardedRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Any]:
         handle: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
+        role = least_role(self.name, self.methods or ())
 
         async def guarded(request: Request) -> Response:
-            request.state.identity = await identify(request)
-            for name, value in request.query_params.multi_items():
-                if "\0" in value:
-                    raise InvalidInput(f"{name} must have no NUL.")
+            request.state.identity = who = await identify(request)
+            who.require(role, "This call")
+            refuse_nul(request)
             # `curl -d` calls every body a form. No other site can make a browser send the token,
             # so the declared type guards nothing.
             MutableHeaders(scope=request.scope)["content-type"] = "application/json"
@@ -81,9 +82,17 @@ class _GuardedRoute(APIRoute):
         return guarded
 
 
+class _Router(APIRouter):
+    def add_api_route(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        """The role is declared as a scope, so the OpenAPI document states it for each call."""
+        role = least_role(endpoint.__name__, options["methods"])
+        options["dependencies"] = [Security(_BEARER, scopes=[role.value])]
+        super().add_api_route(path, endpoint, **options)
+
+
 def api_router(tag: str) -> APIRouter:
     """No route of it can be reached without a token."""
-    return APIRouter(prefix="/api", tags=[tag], route_class=_GuardedRoute)
+    return _Router(prefix="/api", tags=[tag], route_class=_GuardedRoute)
 
 
 class BodyLimit:

@@ -6,10 +6,10 @@ from typing import Any
 
 from fastapi import FastAPI
 
+from giveway.api.service import Service
 from giveway.http import problems, replies
 from giveway.http.access import MAX_BODY, BodyLimit
 from giveway.http.routes import events, flows, hooks, projects, runs, server, tasks
-from giveway.http.service import Service
 from giveway.http.stream import EventFeed
 
 _PROBLEM = {"content": {problems.MEDIA_TYPE: {"schema": replies.Problem.model_json_schema()}}}

@@ -12,7 +12,8 @@ from prometheus_client.exposition import choose_encoder
 from giveway.common import commands
 from giveway.common.status import ENDED, Status
 from giveway.operations.client import Client
-from giveway.store import catalog, events, listings, measures, runs
+from giveway.operations.views.queues import Listing
+from giveway.store import catalog, events, measures, runs
 
 CATCH_UP = 100_000  # events that one scrape reads, at most
 
@@ -61,8 +62,7 @@ class Metrics:
     def _queues(self) -> Iterator[GaugeMetricFamily]:
         borrowers = {borrower for borrower, _ in self._client.send(commands.Loans())}
         with self._client.reading() as sql:
-            projects, own_slots = catalog.projects(sql), catalog.queues(sql)
-            live, going = listings.live_counts(sql, "queue"), measures.going(sql)
+            listing, going = Listing(sql), measures.going(sql)
         tally: Tally[tuple[str, str, str]] = Tally()
         for run_id, project, queue, status, standing in going:
             tally[project, queue, status] += 1
@@ -82,12 +82,12 @@ class Metrics:
         by_status = GaugeMetricFamily(
             "giveway_runs_going", "Runs that have begun.", labels=(*_OF_QUEUE, "status")
         )
-        for name in sorted(own_slots.keys() | live.keys()):
-            own = own_slots.get(name)
-            slots.add_metric(name, projects[name[0]].slots if own is None else own)
+        for name in sorted(listing.names()):
+            head = listing.head(name)
+            slots.add_metric(name, head["slots"])
             in_use.add_metric(name, tally[*name, "in use"])
             lent.add_metric(name, tally[*name, "lent"])
-            depth.add_metric(name, live.get(name, (0, 0))[1])
+            depth.add_metric(name, head["queued_count"])
             for status in _GOING:
                 by_status.add_metric((*name, status.value), tally[*name, status])
         yield from (slots, in_use, lent, depth, by_status)

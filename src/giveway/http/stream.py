@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from starlette.concurrency import run_in_threadpool
 
+from giveway.api.service import Service
 from giveway.common.errors import StorageError
-from giveway.http.service import Service
 from giveway.operations import users
 from giveway.operations.views import history
 from giveway.store import events

@@ -8,8 +8,8 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp.types import ToolAnnotations
 
+from giveway.api.service import Service
 from giveway.common.errors import GivewayError, unknown
-from giveway.http.service import Service
 from giveway.mcp.tools import Tools
 
 _INSTRUCTIONS = (

@@ -11,11 +11,11 @@ from pydantic import Field
 
 from giveway.api.caller import local_user
 from giveway.api.flow import Flow
+from giveway.api.service import Service
 from giveway.common import checks
 from giveway.common.commands import Actor
 from giveway.common.errors import GivewayError, InvalidInput
 from giveway.common.status import Relation, Role, Status
-from giveway.http.service import Service
 from giveway.operations.starting import StartOptions
 from giveway.operations.users import Identity
 from giveway.operations.views import flows, history, runs, tasks

@@ -7,7 +7,7 @@ import pydantic_core
 
 from giveway.api.flow import Flow
 from giveway.common.errors import InvalidInput
-from giveway.web.wording import compact
+from giveway.common.wording import compact
 
 Schema = Mapping[str, Any]
 

@@ -3,7 +3,7 @@
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
-from giveway.http.service import Service
+from giveway.api.service import Service
 from giveway.store import schema
 from giveway.web import rendering
 from giveway.web.pages import flows, frame, queues, runs, signin, tasks, workers

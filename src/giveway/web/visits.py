@@ -14,11 +14,13 @@ from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
 
+from giveway.api.service import Service
 from giveway.common.errors import GivewayError, InvalidInput, NotFound
 from giveway.common.status import Role
 from giveway.http import problems
+from giveway.http.access import refuse_nul
 from giveway.http.replies import Json
-from giveway.http.service import Service
+from giveway.http.roles import least_role
 from giveway.operations import users
 from giveway.operations.users import Forbidden, Identity, Unauthenticated
 from giveway.operations.views import projects, runs
@@ -127,11 +129,12 @@ class _Route(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Any]:
         handle: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
+        role = least_role(self.name, self.methods or ())
 
         async def guarded(request: Request) -> Response:
             try:
                 if self.needs_session:
-                    await _admit(request)
+                    await _admit(request, role)
                 return await handle(request)
             except RequestValidationError:
                 return _refusal(request, NotFound("There is no page at this address."))
@@ -145,7 +148,7 @@ class _OpenRoute(_Route):
     needs_session = False
 
 
-async def _admit(request: Request) -> None:
+async def _admit(request: Request, role: Role) -> None:
     service: Service = request.app.state.service
     secret = request.cookies.get(session_cookie(request))
     if not secret:
@@ -154,8 +157,8 @@ async def _admit(request: Request) -> None:
     visit = request.state.visit = Visit(request, service, who, _csrf(secret), {})
     if request.method == "POST":
         visit.form = await _checked_form(request, secret)
-    if any("\0" in value for value in request.query_params.values()):
-        raise InvalidInput("An address must have no NUL.")
+    who.require(role, "This")
+    refuse_nul(request)
 
 
 def _refusal(request: Request, error: GivewayError) -> Response:
@@ -174,15 +177,9 @@ def page_router(*, needs_session: bool = True) -> APIRouter:
     return APIRouter(route_class=_Route if needs_session else _OpenRoute)
 
 
-def _with_role(role: Role) -> Any:
-    async def visit_of(request: Request) -> Visit:
-        visit: Visit = request.state.visit
-        visit.who.require(role, "This")
-        return visit
-
-    return Depends(visit_of)
+async def _visit_of(request: Request) -> Visit:
+    visit: Visit = request.state.visit
+    return visit
 
 
-Viewer = Annotated[Visit, _with_role(Role.VIEWER)]
-Operator = Annotated[Visit, _with_role(Role.OPERATOR)]
-Admin = Annotated[Visit, _with_role(Role.ADMIN)]
+Visiting = Annotated[Visit, Depends(_visit_of)]

@@ -8,6 +8,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from giveway.common.wording import compact, counted
 from giveway.operations.views.shapes import Excerpt
 from giveway.operations.views.timeline import seconds
 
@@ -29,10 +30,6 @@ def number(count: float, most: int | None = None) -> str:
     if most is not None and count >= most:
         return f"{most - 1:,}+"
     return f"{count:,}" if isinstance(count, int) else f"{count:,.10g}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def duration(length: float) -> str:
@@ -73,10 +70,6 @@ def linked(sentence: str, root: str) -> Markup:
         parts += [sentence[at : found.start()], marked]
         at = found.end()
     return Markup().join([*parts, sentence[at:]])
-
-
-def compact(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
 
 
 def pretty(stored: Excerpt) -> str:

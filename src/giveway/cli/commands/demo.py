@@ -8,6 +8,7 @@ import typer
 
 from giveway.cli import output, phrases
 from giveway.cli.commands.serve import DEFAULT_HOST, DEFAULT_PORT, Port, run_server
+from giveway.common.wording import counted
 
 if TYPE_CHECKING:
     import threading
@@ -118,8 +119,8 @@ def play(client: Client) -> None:
     waited = phrases.took(kept_out["created_at"], kept_out["began_at"])
     when = "after" if kept_out["began_at"] >= sync.info()["ended_at"] else "before"
     output.write(
-        f"\nsync pushed {phrases.counted(orders, 'order')}. While it was paused, "
-        f"{phrases.counted(len(borrowers), 'run')} that it needed began on its slot.\n"
+        f"\nsync pushed {counted(orders, 'order')}. While it was paused, "
+        f"{counted(len(borrowers), 'run')} that it needed began on its slot.\n"
         f"report was ahead of them in line, but sync did not need it: it waited {waited},\n"
         f"and began {when} sync had ended.\n"
     )

@@ -18,8 +18,8 @@ def mcp(flows: Flows = None, db: Db = None) -> None:
 
     extras.require("mcp", "mcp", "`giveway mcp`")
     from giveway.api import loading
+    from giveway.api.service import Service
     from giveway.cli.sources import Sources
-    from giveway.http.service import Service
     from giveway.mcp import server
     from giveway.operations.client import Client
 

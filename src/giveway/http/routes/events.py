@@ -8,7 +8,7 @@ from fastapi import Header, Query, Request
 from fastapi.responses import StreamingResponse
 
 from giveway.common.errors import Refused
-from giveway.http.access import Viewer, api_router
+from giveway.http.access import Caller, api_router
 from giveway.http.stream import EventFeed
 from giveway.operations.users import Identity
 
@@ -40,7 +40,7 @@ async def event_stream(request: Request, who: Identity, after: int | None) -> Ev
 
 @router.get("/events", response_class=EventStream)
 async def stream_events(
-    who: Viewer,
+    who: Caller,
     request: Request,
     after: Annotated[int | None, Query(ge=0, description="0 replays every event.")] = None,
     last_event_id: Annotated[int | None, Header(ge=0, description="Overrides `after`.")] = None,

@@ -3,7 +3,7 @@
 from typing import Any
 
 from giveway.http import bodies, replies
-from giveway.http.access import Operator, Serving, Viewer, api_router
+from giveway.http.access import Caller, Serving, api_router
 from giveway.http.bodies import Cursor, FlowName, Limit, ProjectName
 from giveway.http.replies import Json, Page
 from giveway.operations.views import flows
@@ -15,15 +15,12 @@ _FLOW = "/projects/{project}/flows/{flow}"
 
 
 @router.get("/flows", response_model=Page[replies.Flow])
-def list_all_flows(
-    _: Viewer, service: Serving, cursor: Cursor = None, limit: Limit = MAX_PAGE
-) -> Json:
+def list_all_flows(service: Serving, cursor: Cursor = None, limit: Limit = MAX_PAGE) -> Json:
     return Json(service.read(flows.every, None, cursor, limit))
 
 
 @router.get("/projects/{project}/flows", response_model=Page[replies.Flow])
 def list_flows(
-    _: Viewer,
     service: Serving,
     project: ProjectName,
     cursor: Cursor = None,
@@ -33,13 +30,12 @@ def list_flows(
 
 
 @router.get(_FLOW, response_model=replies.Flow)
-def get_flow(_: Viewer, service: Serving, project: ProjectName, flow: FlowName) -> Json:
+def get_flow(service: Serving, project: ProjectName, flow: FlowName) -> Json:
     return Json(service.read(flows.get, *service.flow_named(project, flow)))
 
 
 @router.get(f"{_FLOW}/queue", response_model=Page[replies.QueueEntry])
 def list_queue_entries(
-    _: Viewer,
     service: Serving,
     project: ProjectName,
     flow: FlowName,
@@ -53,7 +49,7 @@ def list_queue_entries(
 
 @router.post(f"{_FLOW}/start", response_model=replies.Run)
 def start_flow(
-    who: Operator,
+    who: Caller,
     service: Serving,
     project: ProjectName,
     flow: FlowName,
@@ -67,17 +63,17 @@ def start_flow(
 
 
 @router.post(f"{_FLOW}/stop", response_model=replies.Flow)
-def stop_flow(who: Operator, service: Serving, project: ProjectName, flow: FlowName) -> Json:
+def stop_flow(who: Caller, service: Serving, project: ProjectName, flow: FlowName) -> Json:
     """Stops its going runs and takes its queued runs out of the queue, in one step."""
     return Json(service.stop_flow(who, project, flow))
 
 
 @router.post(f"{_FLOW}/pause", response_model=replies.Flow)
-def pause_flow(_: Operator, service: Serving, project: ProjectName, flow: FlowName) -> Json:
+def pause_flow(service: Serving, project: ProjectName, flow: FlowName) -> Json:
     """Its queued runs stay queued, and its going runs go on."""
     return Json(service.hold_flow(project, flow, True))
 
 
 @router.post(f"{_FLOW}/resume", response_model=replies.Flow)
-def resume_flow(_: Operator, service: Serving, project: ProjectName, flow: FlowName) -> Json:
+def resume_flow(service: Serving, project: ProjectName, flow: FlowName) -> Json:
     return Json(service.hold_flow(project, flow, False))

@@ -6,7 +6,7 @@ from fastapi import Query
 
 from giveway.common.status import Status
 from giveway.http import bodies, replies
-from giveway.http.access import Operator, Serving, Viewer, api_router
+from giveway.http.access import Caller, Serving, api_router
 from giveway.http.bodies import Cursor, IdFilter, Limit
 from giveway.http.replies import Json, Page
 from giveway.operations.views import history, projects, runs
@@ -17,7 +17,6 @@ router = api_router("Runs")
 
 @router.get("/runs", response_model=Page[replies.Run])
 def list_runs(
-    _: Viewer,
     service: Serving,
     project: str | None = None,
     flow: str | None = None,
@@ -44,58 +43,50 @@ def list_runs(
 
 
 @router.get("/runs/{run_id}", response_model=replies.Run)
-def get_run(_: Viewer, service: Serving, run_id: int) -> Json:
+def get_run(service: Serving, run_id: int) -> Json:
     return Json(service.read(runs.get, run_id))
 
 
 @router.get("/runs/{run_id}/events", response_model=Page[replies.Event])
-def list_events(
-    _: Viewer, service: Serving, run_id: int, cursor: Cursor = None, limit: Limit = PAGE
-) -> Json:
+def list_events(service: Serving, run_id: int, cursor: Cursor = None, limit: Limit = PAGE) -> Json:
     return Json(service.read(history.events, run_id, cursor, limit))
 
 
 @router.get("/runs/{run_id}/steps", response_model=Page[replies.Step])
-def list_steps(
-    _: Viewer, service: Serving, run_id: int, cursor: Cursor = None, limit: Limit = PAGE
-) -> Json:
+def list_steps(service: Serving, run_id: int, cursor: Cursor = None, limit: Limit = PAGE) -> Json:
     return Json(service.read(history.steps, run_id, cursor, limit))
 
 
 @router.get("/runs/{run_id}/logs", response_model=Page[replies.LogLine])
-def list_logs(
-    _: Viewer, service: Serving, run_id: int, cursor: Cursor = None, limit: Limit = PAGE
-) -> Json:
+def list_logs(service: Serving, run_id: int, cursor: Cursor = None, limit: Limit = PAGE) -> Json:
     return Json(service.read(history.logs, run_id, cursor, limit))
 
 
 @router.get("/runs/{run_id}/why", response_model=replies.Why)
-def explain_run(_: Viewer, service: Serving, run_id: int) -> Json:
+def explain_run(service: Serving, run_id: int) -> Json:
     """Why it has not ended: the chain from it down to the cause."""
     return Json(service.why(run_id))
 
 
 @router.post("/runs/{run_id}/stop", response_model=replies.Run)
-def stop_run(who: Operator, service: Serving, run_id: int) -> Json:
+def stop_run(who: Caller, service: Serving, run_id: int) -> Json:
     """Stops it and its attached children. A run that has ended stays as it is."""
     return Json(service.stop_run(who, run_id))
 
 
 @router.post("/runs/{run_id}/retry", response_model=replies.Run)
-def retry_run(
-    who: Operator, service: Serving, run_id: int, body: bodies.Retry | None = None
-) -> Json:
+def retry_run(who: Caller, service: Serving, run_id: int, body: bodies.Retry | None = None) -> Json:
     """Queues it again under the same id, keeping the steps and children that are done."""
     return Json(service.retry(who, run_id, **(body.given() if body else {})))
 
 
 @router.post("/runs/{run_id}/answer", response_model=replies.Run)
-def answer_run(who: Viewer, service: Serving, run_id: int, body: bodies.Answer) -> Json:
+def answer_run(who: Caller, service: Serving, run_id: int, body: bodies.Answer) -> Json:
     """Needs the `role` of the open question: operator, unless the flow names another."""
     return Json(service.answer(who, run_id, body.value, body.question))
 
 
 @router.post("/runs/{run_id}/bump", response_model=replies.Run)
-def bump_run(_: Operator, service: Serving, run_id: int) -> Json:
+def bump_run(service: Serving, run_id: int) -> Json:
     """Moves a queued run to the front of its queue."""
     return Json(service.bump(run_id))

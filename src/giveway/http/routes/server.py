@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from giveway.http import replies
-from giveway.http.access import Serving, Viewer, api_router, identify
+from giveway.http.access import Caller, Serving, api_router, identify
 from giveway.http.replies import Json
 from giveway.store import schema
 
@@ -39,6 +39,6 @@ async def get_metrics(request: Request, service: Serving) -> Response:
 
 
 @router.get("/me", response_model=replies.Me)
-async def get_me(who: Viewer) -> Json:
+async def get_me(who: Caller) -> Json:
     """The user whose token this is."""
     return Json({"id": who.user.id, "name": who.user.name, "role": who.user.role})

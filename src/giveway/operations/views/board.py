@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from giveway.common.status import Status
-from giveway.operations.views.shapes import MAX_ID, View, page, place
+from giveway.operations.views.shapes import MAX_ID, View, page, position
 from giveway.store import cards as stored
 from giveway.store.database import Sql
 
@@ -28,10 +28,9 @@ def columns(
     sql: Sql, project: str | None, only: str | None, cursor: str | None, limit: int
 ) -> dict[str, View]:
     """Each a page with a `count`, which is a lower bound unless it is `exact`."""
-    start, shown = place(cursor), {}
+    shown = {}
     if only != "done":
-        after = start[0] if start else 0
-        window = stored.open_after(sql, project, after, _WINDOW)
+        window = stored.open_after(sql, project, position(cursor), _WINDOW)
         exact = len(window) < _WINDOW
         statuses: dict[int, str | None] = dict(window)
         if not exact and only is None:
@@ -46,7 +45,7 @@ def columns(
                 "exact": exact,
             }
     if only in (None, "done"):
-        ids = stored.done_before(sql, project, start[0] if start else MAX_ID, COUNTED)
+        ids = stored.done_before(sql, project, position(cursor, MAX_ID), COUNTED)
         first, following = page(ids, limit, lambda task: task)
         counts = {"count": len(ids), "exact": len(ids) < COUNTED}
         shown["done"] = {"items": cards(sql, first), "next": following, **counts}
@@ -59,7 +58,7 @@ def cards(sql: Sql, task_ids: Sequence[int]) -> list[View]:
 
 
 def steps(sql: Sql, plan_id: int, cursor: str | None, limit: int) -> View:
-    found = stored.steps_after(sql, plan_id, (place(cursor) or [0])[0], limit + 1)
+    found = stored.steps_after(sql, plan_id, position(cursor), limit + 1)
     ids, following = page(found, limit, lambda task: task)
     return {"items": cards(sql, ids), "next": following}
 

@@ -3,7 +3,16 @@
 from giveway.common.errors import NotFound, unknown
 from giveway.common.status import FlowStatus
 from giveway.operations.views import projects, runs
-from giveway.operations.views.shapes import MAX_PAGE, PAGE, View, moment, page, place, stored_value
+from giveway.operations.views.shapes import (
+    MAX_PAGE,
+    PAGE,
+    View,
+    moment,
+    numbered_page,
+    page,
+    position,
+    stored_value,
+)
 from giveway.store import catalog, listings, schedules
 from giveway.store.catalog import StoredFlow
 from giveway.store.database import Sql
@@ -26,8 +35,7 @@ def every(
     wanted = None if project is None else projects.find(sql, project).name
     flows = [flow for name, flow in sorted(catalog.flows(sql).items()) if wanted in (None, name[0])]
     flows = [flow for flow in flows if containing.casefold() in flow.spec.name.casefold()]
-    start = (place(cursor) or [0])[0]
-    shown, following = page(flows[start : start + limit + 1], limit, lambda _: start + limit)
+    shown, following = numbered_page(flows, cursor, limit)
     return {"items": _present(sql, shown), "next": following}
 
 
@@ -42,7 +50,7 @@ def queue_entries(
     sql: Sql, project: str, name: str, cursor: str | None = None, limit: int = PAGE
 ) -> View:
     """The flow's live runs. One that has begun is `dispatched`."""
-    flow, start = find(sql, project, name), (place(cursor) or [0])[0]
+    flow, start = find(sql, project, name), position(cursor)
     found = listings.live_of_flow(sql, flow.spec.project, name, start, limit + 1)
     rows, following = page(found, limit, lambda _: start + limit)
     entries = [

@@ -5,7 +5,16 @@ import msgspec
 from giveway.common.outcomes import CALL, STEP, Failure, Outcome, Result
 from giveway.common.status import WaitKind
 from giveway.operations.views.runs import row_of
-from giveway.operations.views.shapes import MAX_ID, PAGE, View, moment, page, place, stored_value
+from giveway.operations.views.shapes import (
+    MAX_ID,
+    PAGE,
+    View,
+    moment,
+    page,
+    place,
+    position,
+    stored_value,
+)
 from giveway.store import events as stored_events
 from giveway.store import logs as stored_logs
 from giveway.store import outcomes, tails
@@ -16,7 +25,7 @@ def events(sql: Sql, run_id: int | None, cursor: str | None = None, limit: int =
     """Of one run, or of the whole database. An event's `seq` is a cursor too."""
     if run_id is not None:
         row_of(sql, run_id)
-    found = stored_events.after(sql, (place(cursor) or [0])[0], limit + 1, run_id)
+    found = stored_events.after(sql, position(cursor), limit + 1, run_id)
     rows, following = page(found, limit, lambda row: row[0])
     return {"items": [_event(*row) for row in rows], "next": following}
 
@@ -24,7 +33,7 @@ def events(sql: Sql, run_id: int | None, cursor: str | None = None, limit: int =
 def steps(sql: Sql, run_id: int, cursor: str | None = None, limit: int = PAGE) -> View:
     """Steps, calls and waits that have an outcome, in the order of delivery."""
     row_of(sql, run_id)
-    found = outcomes.after(sql, run_id, (place(cursor) or [0])[0], limit + 1)
+    found = outcomes.after(sql, run_id, position(cursor), limit + 1)
     rows, following = page(found, limit, lambda outcome: outcome.seq)
     return {"items": [_step(outcome) for outcome in rows], "next": following}
 
@@ -32,7 +41,7 @@ def steps(sql: Sql, run_id: int, cursor: str | None = None, limit: int = PAGE) -
 def logs(sql: Sql, run_id: int, cursor: str | None = None, limit: int = PAGE) -> View:
     """Each line carries the `cursor` that follows it, for reading on once there is more."""
     row_of(sql, run_id)
-    epoch, number = place(cursor, 2) or (0, 0)
+    epoch, number = (0, 0) if cursor is None else place(cursor, 2)
     found = [_line(*row) for row in stored_logs.after(sql, run_id, (epoch, number), limit + 1)]
     items, following = page(found, limit, lambda line: line["cursor"])
     return {"items": items, "next": following}
@@ -40,21 +49,21 @@ def logs(sql: Sql, run_id: int, cursor: str | None = None, limit: int = PAGE) ->
 
 def last_events(sql: Sql, run_id: int, cursor: str | None, limit: int) -> View:
     """As with the other `last_` views: the oldest first, and `next` leads to earlier ones."""
-    found = tails.events(sql, run_id, (place(cursor) or [MAX_ID])[0], limit + 1)
+    found = tails.events(sql, run_id, position(cursor, MAX_ID), limit + 1)
     rows, earlier = page(found, limit, lambda row: row[0])
     return {"items": [_event(*row) for row in reversed(rows)], "next": earlier}
 
 
 def last_steps(sql: Sql, run_id: int, cursor: str | None, limit: int, width: int) -> View:
     """A step whose stored value is longer than `width` is `too_long`, and comes without it."""
-    found = tails.outcomes(sql, run_id, (place(cursor) or [MAX_ID])[0], limit + 1, width)
+    found = tails.outcomes(sql, run_id, position(cursor, MAX_ID), limit + 1, width)
     rows, earlier = page(found, limit, lambda outcome: outcome.seq)
     items = [_step(outcome) | {"too_long": not outcome.value} for outcome in reversed(rows)]
     return {"items": items, "next": earlier}
 
 
 def last_logs(sql: Sql, run_id: int, cursor: str | None, limit: int, width: int) -> View:
-    epoch, number = place(cursor, 2) or (MAX_ID, 0)
+    epoch, number = (MAX_ID, 0) if cursor is None else place(cursor, 2)
     found = [_line(*row) for row in tails.logs(sql, run_id, (epoch, number), limit + 1, width)]
     items, earlier = page(found, limit, lambda line: line["cursor"])
     return {"items": items[::-1], "next": earlier}

@@ -2,7 +2,12 @@
 
 from giveway.common.errors import unknown
 from giveway.operations.views import projects, runs
-from giveway.operations.views.shapes import PAGE, View, midnight, page, place
+from giveway.operations.views.shapes import (
+    PAGE,
+    View,
+    midnight,
+    numbered_page,
+)
 from giveway.store import catalog, listings
 from giveway.store.database import Sql
 
@@ -20,8 +25,7 @@ def every(
     wanted = None if project is None else projects.find(sql, project).name
     listing = Listing(sql)
     names = sorted(name for name in listing.names() if wanted in (None, name[0]))
-    start = (place(cursor) or [0])[0]
-    shown, following = page(names[start : start + limit + 1], limit, lambda _: start + limit)
+    shown, following = numbered_page(names, cursor, limit)
     return {"items": [listing.view(name, runs_shown) for name in shown], "next": following}
 
 

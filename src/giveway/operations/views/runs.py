@@ -13,7 +13,7 @@ from giveway.operations.views.shapes import (
     excerpt,
     moment,
     page,
-    place,
+    position,
     stored_value,
 )
 from giveway.store import listings, runs, searching, tasks, waits
@@ -46,8 +46,7 @@ def newest(
 ) -> View:
     names = {"project": project, "flow": flow, "queue": queue}
     filters = {**names, "parent_id": parent_id, "task_id": task_id}
-    before = place(cursor)
-    found = rows(sql, filters, statuses, before[0] if before else None, limit + 1)
+    found = rows(sql, filters, statuses, position(cursor, MAX_ID), limit + 1)
     shown, following = page(found, limit, lambda row: row.id)
     return {"items": present(sql, shown), "next": following}
 
@@ -115,7 +114,7 @@ def search(
     limit: int = PAGE,
 ) -> View:
     """As `newest`, with a `glance` at each."""
-    before = (place(cursor) or [MAX_ID])[0]
+    before = position(cursor, MAX_ID)
     found = searching.newest_ids(sql, filters, statuses, before, limit + 1)
     shown, following = page(found, limit, lambda run_id: run_id)
     return {"items": glance(sql, shown), "next": following}

@@ -20,9 +20,18 @@ def page(found: list[T], limit: int, cursor: Callable[[T], object]) -> tuple[lis
     return found[:limit], str(cursor(found[limit - 1])) if len(found) > limit else None
 
 
-def place(cursor: str | None, parts: int = 1) -> list[int] | None:
-    if cursor is None:
-        return None
+def numbered_page(found: list[T], cursor: str | None, limit: int) -> tuple[list[T], str | None]:
+    """Of a list that is at hand in full."""
+    start = position(cursor)
+    return page(found[start : start + limit + 1], limit, lambda _: start + limit)
+
+
+def position(cursor: str | None, first: int = 0) -> int:
+    """A cursor of one number. With none, a listing begins at `first`."""
+    return first if cursor is None else place(cursor, 1)[0]
+
+
+def place(cursor: str, parts: int) -> list[int]:
     pieces = cursor.split(".")
     if len(pieces) != parts or not all(p.isascii() and p.isdigit() and len(p) < 19 for p in pieces):
         raise InvalidInput(f"cursor must be the `next` of an earlier page, not {cursor[:40]!r}.")

@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from giveway.common.errors import NotFound
 from giveway.common.status import Relation
 from giveway.operations.views import projects, runs
-from giveway.operations.views.shapes import MAX_ID, PAGE, View, moment, page, place, stored_value
+from giveway.operations.views.shapes import (
+    MAX_ID,
+    PAGE,
+    View,
+    moment,
+    page,
+    position,
+    stored_value,
+)
 from giveway.store import listings, tasks
 from giveway.store.database import Sql
 from giveway.store.tasks import TaskRow
@@ -32,7 +40,7 @@ def every(
 ) -> View:
     """The oldest first."""
     name = None if project is None else projects.find(sql, project).name
-    found = rows(sql, name, parent, done, (place(cursor) or [0])[0], limit + 1)
+    found = rows(sql, name, parent, done, position(cursor), limit + 1)
     shown, following = page(found, limit, lambda row: row.id)
     return {"items": present(sql, shown), "next": following}
 

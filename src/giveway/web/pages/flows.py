@@ -12,7 +12,7 @@ from giveway.operations.starting import StartOptions
 from giveway.operations.views import flows, runs
 from giveway.operations.views.shapes import PAGE, View
 from giveway.web import forms
-from giveway.web.visits import Form, Operator, Viewer, Visit, page_router
+from giveway.web.visits import Form, Visit, Visiting, page_router
 
 router = page_router()
 
@@ -20,7 +20,7 @@ _OUTCOMES, _RUNS = 10, 15
 
 
 @router.get("/flows")
-def list_flows(visit: Viewer) -> Response:
+def list_flows(visit: Visiting) -> Response:
     project, wanted = visit.asked("project"), visit.asked("q")
     with visit.service.client.reading() as sql:
         found = flows.every(sql, project, visit.asked("cursor"), PAGE, wanted or "")
@@ -31,7 +31,7 @@ def list_flows(visit: Viewer) -> Response:
 
 
 @router.get("/flows/{flow_id}")
-def show_flow(visit: Viewer, flow_id: int) -> Response:
+def show_flow(visit: Visiting, flow_id: int) -> Response:
     with visit.service.client.reading() as sql:
         flow = flows.get(sql, *flows.names_of(sql, flow_id))
         live = flows.next_runs(sql, flow["project"], flow["name"], _RUNS)
@@ -55,7 +55,7 @@ def show_flow(visit: Viewer, flow_id: int) -> Response:
 
 
 @router.post("/flows/{flow_id}/start")
-def start_flow(visit: Operator, flow_id: int) -> Response:
+def start_flow(visit: Visiting, flow_id: int) -> Response:
     """The same whether the button read Start or Queue."""
     form, names = visit.form, visit.service.read(flows.names_of, flow_id)
     code = visit.service.code.get(names)
@@ -79,19 +79,19 @@ def start_flow(visit: Operator, flow_id: int) -> Response:
 
 
 @router.post("/flows/{flow_id}/stop")
-def stop_flow(visit: Operator, flow_id: int) -> Response:
+def stop_flow(visit: Visiting, flow_id: int) -> Response:
     flow = visit.service.stop_flow(visit.who, *visit.service.read(flows.names_of, flow_id))
     return visit.done(f"Stopped {flow['name']}, with its queued runs.", "/flows")
 
 
 @router.post("/flows/{flow_id}/pause")
-def pause_flow(visit: Operator, flow_id: int) -> Response:
+def pause_flow(visit: Visiting, flow_id: int) -> Response:
     flow = visit.service.hold_flow(*visit.service.read(flows.names_of, flow_id), True)
     return visit.done(f"Paused {flow['name']}. Runs that have begun go on.", "/flows")
 
 
 @router.post("/flows/{flow_id}/resume")
-def resume_flow(visit: Operator, flow_id: int) -> Response:
+def resume_flow(visit: Visiting, flow_id: int) -> Response:
     flow = visit.service.hold_flow(*visit.service.read(flows.names_of, flow_id), False)
     return visit.done(f"Resumed {flow['name']}.", "/flows")
 

@@ -5,7 +5,7 @@ from starlette.exceptions import HTTPException
 
 from giveway.http.routes.events import event_stream
 from giveway.web import rendering
-from giveway.web.visits import Viewer, page_router
+from giveway.web.visits import Visiting, page_router
 
 router = APIRouter()
 _signed_in = page_router()
@@ -20,7 +20,7 @@ async def static(name: str) -> Response:
 
 
 @_signed_in.get("/changes")
-async def changes(visit: Viewer) -> Response:
+async def changes(visit: Visiting) -> Response:
     """Never resumed: a page that has been cut off is simply fetched again."""
     return await event_stream(visit.request, visit.who, None)
 

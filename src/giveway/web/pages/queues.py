@@ -6,11 +6,12 @@ from fastapi import Response
 
 from giveway.common.commands import Loans
 from giveway.common.status import Status
+from giveway.common.wording import counted
 from giveway.operations.views import board, projects, queues, runs, slots
-from giveway.operations.views.shapes import PAGE, View, place
+from giveway.operations.views.shapes import PAGE, View, position
 from giveway.store.database import Sql
-from giveway.web import forms, wording
-from giveway.web.visits import Admin, Viewer, Visit, page_router
+from giveway.web import forms
+from giveway.web.visits import Visit, Visiting, page_router
 
 router = page_router()
 
@@ -20,10 +21,10 @@ _STILL_BUSY = 600  # seconds
 
 @router.get("/")
 @router.get("/queues")
-def list_queues(visit: Viewer) -> Response:
+def list_queues(visit: Visiting) -> Response:
     """With a `name`, that queue alone and at length."""
     service, project, only = visit.service, visit.asked("project"), visit.asked("name")
-    start = (place(visit.asked("cursor")) or [0])[0]
+    start = position(visit.asked("cursor"))
     lenders = dict(service.client.send(Loans()))
     with service.client.reading() as sql:
         listing = queues.Listing(sql)
@@ -59,11 +60,11 @@ def list_queues(visit: Viewer) -> Response:
 
 
 @router.post("/queues/slots")
-def set_slots(visit: Admin) -> Response:
+def set_slots(visit: Visiting) -> Response:
     form = visit.form
     count = forms.integer("Slots", form.get("slots"))
     queue = visit.service.set_slots(form.get("project", ""), form.get("name", ""), count)
-    said = f"Queue {queue['name']} has {wording.counted(queue['slots'], 'slot')}."
+    said = f"Queue {queue['name']} has {counted(queue['slots'], 'slot')}."
     return visit.done(said, "/queues")
 
 

@@ -17,7 +17,7 @@ from giveway.store.database import Sql
 from giveway.web import forms, rendering, wording
 from giveway.web.pages.queues import culprit
 from giveway.web.pictures import timeline
-from giveway.web.visits import Operator, Viewer, Visit, page_router
+from giveway.web.visits import Visit, Visiting, page_router
 
 router = page_router()
 
@@ -27,7 +27,7 @@ _CHAIN_ENDS = 5  # links shown at each end of a long chain
 
 
 @router.get("/runs")
-def list_runs(visit: Viewer) -> Response:
+def list_runs(visit: Visiting) -> Response:
     if (wanted := forms.integer("The run's id", visit.asked("id"))) is not None:
         return RedirectResponse(f"{rendering.root(visit.request)}/runs/{wanted}", 303)
     given: View = {name: visit.asked(name) for name in ("project", "flow", "queue")}
@@ -50,7 +50,7 @@ def list_runs(visit: Viewer) -> Response:
 
 
 @router.get("/runs/{run_id}")
-def show_run(visit: Viewer, run_id: int) -> Response:
+def show_run(visit: Visiting, run_id: int) -> Response:
     service = visit.service
     with service.client.reading() as sql:
         run = runs.close_look(sql, run_id, _VALUE)
@@ -77,7 +77,7 @@ def show_run(visit: Viewer, run_id: int) -> Response:
 
 
 @router.get("/runs/{run_id}/log.txt")
-def whole_log(visit: Viewer, run_id: int) -> Response:
+def whole_log(visit: Visiting, run_id: int) -> Response:
     visit.service.read(runs.close_look, run_id, 0)
 
     def pages() -> Iterator[str]:
@@ -92,24 +92,24 @@ def whole_log(visit: Viewer, run_id: int) -> Response:
 
 
 @router.post("/runs/{run_id}/stop")
-def stop_run(visit: Operator, run_id: int) -> Response:
+def stop_run(visit: Visiting, run_id: int) -> Response:
     return _stands(visit, visit.service.stop_run(visit.who, run_id))
 
 
 @router.post("/runs/{run_id}/retry")
-def retry_run(visit: Operator, run_id: int) -> Response:
+def retry_run(visit: Visiting, run_id: int) -> Response:
     step = visit.form.get("from_step") or None
     return _stands(visit, visit.service.retry(visit.who, run_id, "fresh" in visit.form, step))
 
 
 @router.post("/runs/{run_id}/bump")
-def bump_run(visit: Operator, run_id: int) -> Response:
+def bump_run(visit: Visiting, run_id: int) -> Response:
     run = visit.service.bump(run_id)
     return visit.done(f"Run {run_id} is at the front of {run['queue']}.", f"/runs/{run_id}")
 
 
 @router.post("/runs/{run_id}/answer")
-def answer_run(visit: Viewer, run_id: int) -> Response:
+def answer_run(visit: Visiting, run_id: int) -> Response:
     """The form names its question, so that it never answers one that was asked after it."""
     name = visit.form.get("question", "")
     question = visit.service.read(answering.open_question, run_id, name)

@@ -7,7 +7,7 @@ from fastapi import Depends, Request, Response
 from giveway.http.access import Serving
 from giveway.operations import users
 from giveway.web import visits
-from giveway.web.visits import Form, Viewer, page_router
+from giveway.web.visits import Form, Visiting, page_router
 
 router = page_router(needs_session=False)
 _signed_in = page_router()
@@ -34,7 +34,7 @@ def show_token(
 
 
 @_signed_in.post("/signout")
-def sign_out(visit: Viewer) -> Response:
+def sign_out(visit: Visiting) -> Response:
     with visit.service.client.db.writing() as sql:
         users.sign_out(sql, visit.who)
     response = visit.done("Signed out.", "/signin", go=True)

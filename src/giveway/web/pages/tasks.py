@@ -10,7 +10,7 @@ from giveway.operations.views.shapes import MAX_PAGE, PAGE, View, excerpt, momen
 from giveway.web import forms
 from giveway.web.pages.runs import explanation
 from giveway.web.pictures import relations
-from giveway.web.visits import Form, Operator, Viewer, page_router
+from giveway.web.visits import Form, Visiting, page_router
 
 router = page_router()
 
@@ -26,7 +26,7 @@ _RELATIONS = {
 
 
 @router.get("/tasks")
-def show_board(visit: Viewer) -> Response:
+def show_board(visit: Visiting) -> Response:
     project, only = visit.asked("project"), visit.asked("column")
     if only is not None and only not in (known := (*board.OPEN_COLUMNS, "done")):
         raise unknown("column", only, known)
@@ -43,7 +43,7 @@ def show_board(visit: Viewer) -> Response:
 
 
 @router.get("/tasks/{task_id}")
-def show_task(visit: Viewer, task_id: int) -> Response:
+def show_task(visit: Visiting, task_id: int) -> Response:
     with visit.service.client.reading() as sql:
         row = tasks.row_of(sql, task_id)
         task, *plan = board.cards(sql, [task_id, row.parent_id or 0])
@@ -71,14 +71,14 @@ def show_task(visit: Viewer, task_id: int) -> Response:
 
 
 @router.post("/tasks")
-def create_task(visit: Operator) -> Response:
+def create_task(visit: Visiting) -> Response:
     fields = {"title": ""} | _fields(visit.form)
     task = visit.service.create_task(visit.form.get("project") or "default", fields)
     return visit.done(f"Task {task['id']} is on the board.", f"/tasks/{task['id']}")
 
 
 @router.post("/tasks/{task_id}")
-def change_task(visit: Operator, task_id: int) -> Response:
+def change_task(visit: Visiting, task_id: int) -> Response:
     changes = _fields(visit.form)
     visit.service.change_task(visit.who, task_id, changes)
     outcome = {None: "saved", True: "done", False: "open again"}[changes.get("done")]
@@ -86,13 +86,13 @@ def change_task(visit: Operator, task_id: int) -> Response:
 
 
 @router.post("/tasks/{task_id}/dispatch")
-def dispatch_task(visit: Operator, task_id: int) -> Response:
+def dispatch_task(visit: Visiting, task_id: int) -> Response:
     run = visit.service.dispatch(visit.who, task_id)
     return visit.done(f"Task {task_id} has run {run['id']}.", f"/runs/{run['id']}")
 
 
 @router.post("/tasks/{task_id}/relations")
-def relate_task(visit: Operator, task_id: int) -> Response:
+def relate_task(visit: Visiting, task_id: int) -> Response:
     form = visit.form
     other, how = forms.integer("The other task", form.get("other")), form.get("how", "")
     if other is None or how not in _RELATIONS:

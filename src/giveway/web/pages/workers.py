@@ -4,7 +4,7 @@ from fastapi import Response
 
 from giveway.common.commands import Workers
 from giveway.operations.views import flows, runs
-from giveway.web.visits import Viewer, page_router
+from giveway.web.visits import Visiting, page_router
 
 router = page_router()
 
@@ -12,7 +12,7 @@ _RUNS_OF_EACH = 3
 
 
 @router.get("/workers")
-def list_workers(visit: Viewer) -> Response:
+def list_workers(visit: Visiting) -> Response:
     workers = visit.service.client.send(Workers())
     served = {
         (flow["project"], flow["name"])

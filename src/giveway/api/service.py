@@ -1,4 +1,4 @@
-"""What a signed-in user can have done, in plain calls that routes and pages share."""
+"""What a signed-in user can have done, in plain calls that the API, the pages and MCP share."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping
@@ -27,7 +27,7 @@ _ANY_PARAMS = Codec(dict[str, Any], "The parameters")
 class Service:
     """Each change answers the view that follows it.
 
-    Callers check the role that a call always needs. One that depends on the input is checked here.
+    A route checks the role that it always needs. One that depends on the input is checked here.
     """
 
     def __init__(self, client: Client, loaded: Iterable[Flow[..., Any]]) -> None:

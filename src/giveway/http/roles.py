@@ -1,0 +1,18 @@
+"""The least role of each route. The API and the pages give an action the same name."""
+
+from collections.abc import Collection
+
+from giveway.common.status import Role
+
+_EXCEPTIONS = {
+    "create_project": Role.ADMIN,
+    "change_project": Role.ADMIN,
+    "set_slots": Role.ADMIN,
+    "answer_run": Role.VIEWER,  # and then the role that the question names
+    "sign_out": Role.VIEWER,
+}
+
+
+def least_role(name: str, methods: Collection[str]) -> Role:
+    """Viewers look and operators change, so a new route is never open to a viewer's changes."""
+    return _EXCEPTIONS.get(name, Role.VIEWER if set(methods) == {"GET"} else Role.OPERATOR)
