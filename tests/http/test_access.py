@@ -1,9 +1,11 @@
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support.server import TOKEN, Api, cause
 
+from giveway.http import guesses
 from giveway.operations import users as accounts
 
 ROLES = ["viewer", "operator", "admin"]
@@ -167,3 +169,58 @@ def test_a_user_can_be_added_before_any_server_has_run(site):
     assert "viewer, operator, admin" in site.cli("user", "add", "a", "--role", "x", expect=2).stderr
     assert "no database" in site.cli("user", "list", expect=1).stderr
     assert site.json("user", "add", "ops", "--role", "admin")["role"] == "admin"
+
+
+@pytest.mark.parametrize("end", ["revoked", "expired", "replaced"])
+def test_a_session_ends_with_the_token_that_opened_it(sql, monkeypatch, end):
+    accounts.open_server(sql, "http://localhost", "first")
+    made, other = (accounts.new_token(sql, "admin", life=life) for life in (3600, None))
+    token = "first" if end == "replaced" else made["token"]
+    session, spared = (accounts.redeem_token(sql, one) for one in (token, other["token"]))
+    assert is_valid(sql, session, accounts.Kind.SESSION)
+    if end == "revoked":
+        accounts.revoke(sql, "admin", made["id"])
+    elif end == "replaced":
+        accounts.open_server(sql, "http://localhost", "second")
+    else:
+        later = accounts.time.time() + 3601
+        monkeypatch.setattr(accounts.time, "time", lambda: later)
+    assert not is_valid(sql, session, accounts.Kind.SESSION)
+    assert is_valid(sql, spared, accounts.Kind.SESSION)
+
+
+def test_many_wrong_tokens_are_refused_and_the_right_one_still_works(server):
+    def ask(token):  # as a proxy would, so that other tests' requests are not counted with these
+        headers = {"Authorization": f"Bearer {token}", "X-Forwarded-For": "a client"}
+        return server.api.get("/api/me", headers=headers)
+
+    assert {ask("stale").status_code for _ in range(guesses.LIMIT + 1)} == {401}
+    # Enough for a period to end on the way.
+    answers = [ask(f"wrong-{n}") for n in range(2 * guesses.LIMIT + 1)]
+    refusal = next(answer for answer in answers if answer.status_code != 401)
+    assert "Try again" in cause(refusal, 429) and refusal.headers["retry-after"] == "60"
+    assert ask(TOKEN).status_code == 200
+
+
+def test_past_the_limit_a_short_token_is_checked_only_where_it_has_worked(monkeypatch):
+    limit, now, long = guesses.Guesses(), [0.0], "long" * 4
+    monkeypatch.setattr(guesses, "time", SimpleNamespace(monotonic=lambda: now[0]))
+
+    def outcome(address, secret):
+        try:
+            with limit.counting(address, secret):
+                if secret not in ("short", long):
+                    raise accounts.Unauthenticated
+        except accounts.Unauthenticated as error:
+            return "limited" if isinstance(error, accounts.TooManyGuesses) else "wrong"
+        return "in"
+
+    assert outcome("office", "short") == "in"
+    for address in ("office", "elsewhere"):
+        tried = [outcome(address, str(n)) for n in range(guesses.LIMIT + 1)]
+        assert tried == ["wrong"] * guesses.LIMIT + ["limited"]
+        assert (outcome(address, long), outcome(address, long + "er")) == ("in", "limited")
+    found = [outcome(address, "short") for address in ("office", "elsewhere", "home")]
+    assert found == ["in", "limited", "in"]
+    now[0] += guesses.PERIOD
+    assert outcome("elsewhere", "short") == "in"

@@ -5,6 +5,7 @@ import pytest
 from support.server import Api, cause
 
 import giveway
+from giveway.operations.views import runs as run_views
 
 
 def test_a_project_is_made_changed_and_found_by_name_or_id(api):
@@ -148,3 +149,20 @@ def test_a_webhook_needs_its_signature_and_no_token(api, server, stored):
         assert stored() == before
         run_id = sender.post("/hooks/default/hooked", content=body, headers=signed).json()["id"]
     assert api.reaches(run_id, "done")["result"] == 7
+
+
+def test_a_run_lists_a_bounded_number_of_blockers_and_open_ones_first(server, api, monkeypatch):
+    def task(**fields):
+        return api.ok("POST", "/projects/default/tasks", {"title": "Part", **fields})["id"]
+
+    blockers = [task(done=True), task(), task(done=True), task(), task()]
+    followed = task()
+    whole = task(flow="work", blocked_by=blockers, follows=[followed, blockers[1]])
+    run = api.ok("POST", f"/tasks/{whole}/dispatch")
+    assert [blocker["task_id"] for blocker in run["blockers"]] == blockers
+    monkeypatch.setattr(run_views, "MAX_NEEDS", 2)
+    with server.site.app.client.reading() as sql:
+        cut = run_views.get(sql, run["id"])
+    api.ok("POST", f"/runs/{run['id']}/stop")
+    assert [blocker["task_id"] for blocker in cut["blockers"]] == [blockers[1], blockers[3]]
+    assert (cut["blocker_count"], cut["waits_on"]) == (5, [blockers[1], blockers[3], followed])

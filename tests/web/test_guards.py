@@ -6,6 +6,10 @@ from urllib.parse import quote
 
 import httpx
 import pytest
+from support.server import TOKEN
+
+from giveway.http import guesses
+from giveway.operations import users
 
 MARKUP = "\"'><img src=x onerror=alert(1)><script>alert(1)</script>"
 PAGES = ["/", "/queues", "/flows", "/flows/1", "/runs", "/runs/1", "/tasks", "/tasks/1"]
@@ -85,11 +89,47 @@ def test_every_form_needs_its_own_sessions_proof(visitors, admin, api):
 
 
 def test_another_site_cannot_sign_a_browser_in(server, stranger):
-    token = server.api.headers["Authorization"].split()[1]
-    assert stranger.post("/signin", data={"token": token}).status_code == 403
-    csrf = re.search(r'name="csrf" value="(\w+)"', stranger.get("/signin").text)[1]
-    assert stranger.post("/signin", data={"token": token, "csrf": csrf}).status_code == 303
+    assert stranger.post("/signin", data={"token": TOKEN}).status_code == 403
+    assert signing_in(stranger, TOKEN).status_code == 303
     assert stranger.get("/").status_code == 200
+
+
+def signing_in(stranger, token):
+    csrf = re.search(r'name="csrf" value="(\w+)"', stranger.get("/signin").text)[1]
+    return stranger.post("/signin", data={"token": token, "csrf": csrf})
+
+
+def test_revoking_a_token_signs_out_the_browser_that_showed_it(server, stranger):
+    server.user("leaver", "viewer").close()
+    with server.site.app.client.db.writing() as sql:
+        made = users.new_token(sql, "leaver")
+    assert signing_in(stranger, made["token"]).headers["location"] == "/"
+    assert stranger.get("/tasks").status_code == 200
+    with server.site.app.client.db.writing() as sql:
+        users.revoke(sql, "leaver", made["id"])
+    assert stranger.get("/tasks").status_code == 401
+
+
+def test_failed_sign_ins_are_limited_and_lock_nobody_out(server, stranger, link):
+    tries = range(2 * guesses.LIMIT + 1)  # enough for a period to end on the way
+    stranger.headers["X-Forwarded-For"] = "one client"
+    assert 429 in {stranger.get(f"/signin?code={n}").status_code for n in tries}
+    assert stranger.get(link(server)).status_code == 303
+    stranger.headers["X-Forwarded-For"] = "another"
+    assert 429 in {signing_in(stranger, str(n)).status_code for n in tries}
+    assert signing_in(stranger, TOKEN).status_code == 303
+
+
+def test_a_stranger_cannot_have_a_large_form_decoded(stranger):
+    answer = signing_in(stranger, "%" * 20_000)
+    assert (answer.status_code, "up to 16 KiB" in answer.text) == (422, True)
+
+
+def test_a_start_in_the_name_of_another_shows_who_made_it(server, admin, api):
+    with server.user("deputy", "operator") as deputy:
+        named, own = deputy.start("nothing", queued_by_text="admin"), deputy.start("nothing")
+    assert "by admin (user deputy)" in admin.words(f"/runs/{named}")
+    assert "(user" not in admin.words(f"/runs/{own}")
 
 
 def test_roles_decide_what_is_offered_and_what_is_allowed(visitors, api, flow_ids):

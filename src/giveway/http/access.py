@@ -15,6 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from giveway.api.service import Service
 from giveway.common.errors import InvalidInput
+from giveway.http.guesses import Guesses
 from giveway.http.roles import least_role
 from giveway.operations import users
 from giveway.operations.users import Identity, Unauthenticated
@@ -33,8 +34,15 @@ async def identify(request: Request) -> Identity:
     credentials = await _BEARER(request)
     if credentials is None:
         raise Unauthenticated("This call needs the header `Authorization: Bearer TOKEN`.")
-    service = await service_of(request)
-    return await run_in_threadpool(service.read, users.identify, credentials.credentials)
+    return await run_in_threadpool(holder, request, credentials.credentials, users.Kind.API)
+
+
+def holder(request: Request, secret: str, kind: users.Kind) -> Identity:
+    """Whose token or link it is. A wrong one counts against the sender's address."""
+    service: Service = request.app.state.service
+    guesses: Guesses = request.app.state.guesses
+    with guesses.counting(request.client.host if request.client else "", secret):
+        return service.read(users.identify, secret, kind)
 
 
 def refuse_nul(request: Request) -> None:

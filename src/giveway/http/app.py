@@ -9,6 +9,7 @@ from fastapi import FastAPI
 from giveway.api.service import Service
 from giveway.http import problems, replies
 from giveway.http.access import MAX_BODY, BodyLimit
+from giveway.http.guesses import Guesses
 from giveway.http.routes import events, flows, hooks, projects, runs, server, tasks
 from giveway.http.stream import EventFeed
 
@@ -35,6 +36,7 @@ def build(service: Service, root_path: str = "") -> FastAPI:
     )
     app.state.service = service
     app.state.feed = EventFeed(service)
+    app.state.guesses = Guesses()
     app.state.began, app.state.metrics = time.time(), None
     problems.install(app)
     app.add_middleware(BodyLimit)

@@ -10,13 +10,15 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Match
 
 from giveway.common import errors
+from giveway.http import guesses
 from giveway.http.replies import Json
-from giveway.operations.users import Forbidden, Unauthenticated
+from giveway.operations.users import Forbidden, TooManyGuesses, Unauthenticated
 
 MEDIA_TYPE = "application/problem+json"
 
 _NAMED_PROBLEMS = 10
 _STATUSES: dict[type[Exception], int] = {
+    TooManyGuesses: 429,
     Unauthenticated: 401,
     errors.BadSignature: 401,
     Forbidden: 403,
@@ -46,8 +48,10 @@ def install(app: FastAPI) -> None:
 
 
 async def _ours(_: Request, error: errors.GivewayError) -> Response:
+    status = status_of(error)
     challenge = {"WWW-Authenticate": "Bearer"} if isinstance(error, Unauthenticated) else None
-    return problem(status_of(error), str(error), challenge)
+    headers = {"Retry-After": str(guesses.PERIOD)} if status == 429 else challenge
+    return problem(status, str(error), headers)
 
 
 async def _invalid(_: Request, error: RequestValidationError) -> Response:

@@ -103,7 +103,8 @@ class Run(BaseModel):
     waits: list[Wait]
     question: Question | None
     waits_on: list[int] = Field(description="Ids of tasks.")
-    blockers: list[Blocker]
+    blockers: list[Blocker] = Field(description="Up to 1,000, with open ones preferred.")
+    blocker_count: int
     children: dict[str, int] = Field(description="How many have each status.")
     params: dict[str, Any]
     jdm_info: dict[str, Any] | None

@@ -21,8 +21,10 @@ from giveway.store.users import Token, User
 FIRST_ADMIN = "admin"
 LINK_LIFE = 15 * 60  # seconds
 SESSION_LIFE = 14 * 86_400
+SHORT_TOKEN = 16  # one with fewer characters might be guessed; only $GIVEWAY_TOKEN can have so few
 
 _FROM_ENVIRONMENT = "$GIVEWAY_TOKEN"  # the label of that token
+_OPENED_BY = "opened by token {}"  # the label of a session that ends with a token
 _RANKS = {role: rank for rank, role in enumerate(Role)}
 
 
@@ -36,6 +38,10 @@ class Kind(StrEnum):
 
 class Unauthenticated(GivewayError):
     """The request shows no valid token, link or session."""
+
+
+class TooManyGuesses(Unauthenticated):
+    """The request comes from where many wrong tokens have come."""
 
 
 class Forbidden(GivewayError):
@@ -77,6 +83,10 @@ def find(sql: Sql, name: str) -> User:
     return known[name]
 
 
+def name_of(sql: Sql, user_id: int | None) -> str | None:
+    return None if user_id is None else users.name_of(sql, user_id)
+
+
 def add(sql: Sql, name: str, role: str) -> View:
     """The user, with a first API `token`."""
     for known in users.every(sql):
@@ -106,12 +116,12 @@ def new_token(sql: Sql, name: str, label: str | None = None, life: float | None 
 
 
 def revoke(sql: Sql, name: str, token_id: int | None = None) -> View:
-    """One of the user's tokens; or all of them, with the user's links and sessions."""
+    """One of the user's tokens and the sessions that it opened; or all that the user holds."""
     user, now = find(sql, name), time.time()
     held = [token.id for token in users.valid_tokens(sql, now) if token.user_id == user.id]
     if token_id is not None and token_id not in held:
         raise NotFound(f"User {name!r} has no valid token {token_id}.")
-    revoked = held if token_id is None else [token_id]
+    revoked = held if token_id is None else [token_id, *_sessions_of(sql, token_id, now)]
     users.revoke(sql, revoked, now)
     return {"user": name, "revoked": revoked}
 
@@ -141,11 +151,15 @@ def redeem_link(sql: Sql, code: str) -> str:
     """Use the link up, and answer a session's secret. The write lock makes it happen once."""
     identity = identify(sql, code, Kind.LINK)
     sign_out(sql, identity)
-    return new_session(sql, identity.user)
+    return _issue(sql, identity.user, Kind.SESSION, SESSION_LIFE)[0]
 
 
-def new_session(sql: Sql, user: User) -> str:
-    return _issue(sql, user, Kind.SESSION, SESSION_LIFE)[0]
+def redeem_token(sql: Sql, secret: str) -> str:
+    """Answer the secret of a session that expires, or is revoked, no later than the token."""
+    identity, now = identify(sql, secret), time.time()
+    token = next(held for held in users.valid_tokens(sql, 0) if held.id == identity.token_id)
+    life = SESSION_LIFE if token.expires_at is None else min(token.expires_at - now, SESSION_LIFE)
+    return _issue(sql, identity.user, Kind.SESSION, life, _OPENED_BY.format(token.id))[0]
 
 
 def sign_out(sql: Sql, identity: Identity) -> None:
@@ -191,8 +205,14 @@ def _adopt(sql: Sql, secret: str) -> None:
     for token in users.valid_tokens(sql, now):
         if token.label == _FROM_ENVIRONMENT:
             users.discard(sql, token.id)
+            users.revoke(sql, _sessions_of(sql, token.id, now), now)
     admin = users.every(sql).get(FIRST_ADMIN) or users.save(sql, FIRST_ADMIN, Role.ADMIN, now)
     users.add_token(sql, admin.id, Kind.API.value, digest, _FROM_ENVIRONMENT, now, None)
+
+
+def _sessions_of(sql: Sql, token_id: int, now: float) -> list[int]:
+    wanted = Kind.SESSION, _OPENED_BY.format(token_id)
+    return [held.id for held in users.valid_tokens(sql, now) if (held.kind, held.label) == wanted]
 
 
 def _issue(

@@ -92,5 +92,32 @@ def neighbours(sql: Sql, task_id: int, *, needed: bool, limit: int) -> list[Row]
     return found
 
 
+class Need(NamedTuple):
+    task_id: int
+    kind: str
+    needs_id: int
+    title: str
+    done_at: float | None
+    run_id: int | None
+    own_done_at: float | None
+    of_kind: int  # how many the task has, given here or not
+
+
+def needs(sql: Sql, task_ids: Iterable[int], most: int) -> list[Need]:
+    """What the tasks wait on: for each task, the `most` of each kind, with open ones preferred."""
+    statement = f"""SELECT e.task_id, e.kind, n.id, n.title, n.done_at, n.run_id, t.done_at, e.total
+        FROM (
+            SELECT r.task_id, r.kind, r.needs_id,
+                count(*) OVER (PARTITION BY r.task_id, r.kind) AS total,
+                row_number() OVER (
+                    PARTITION BY r.task_id, r.kind ORDER BY o.done_at IS NOT NULL, o.id
+                ) AS place
+            FROM giveway_relations r JOIN giveway_tasks o ON o.id = r.needs_id
+            WHERE r.task_id IN ({{ids}})
+        ) AS e JOIN giveway_tasks n ON n.id = e.needs_id JOIN giveway_tasks t ON t.id = e.task_id
+        WHERE e.place <= {most} ORDER BY e.task_id, n.id"""
+    return [Need(*row) for row in rows_for(sql, statement, task_ids)]
+
+
 def _of(column: str, project: str | None) -> tuple[str, tuple[str, ...]]:
     return ("", ()) if project is None else (f"AND {column} = ?", (project,))

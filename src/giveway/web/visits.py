@@ -27,6 +27,7 @@ from giveway.operations.views import projects, runs
 from giveway.web import rendering
 
 MAX_FIELDS = 5_000
+MAX_GUEST_FORM = 16 * 2**10  # bytes
 
 Form = dict[str, str]
 
@@ -94,6 +95,9 @@ def signin_page(request: Request, status: int, message: str | None = None) -> Re
 
 
 async def guest_form(request: Request) -> Form:
+    """Anybody can send one, and decoding a large one would hold up every other request."""
+    if len(await request.body()) > MAX_GUEST_FORM:
+        raise InvalidInput(f"The sign-in form may have up to {MAX_GUEST_FORM // 2**10} KiB.")
     return await _checked_form(request, request.cookies.get(_guest_cookie(request), ""))
 
 

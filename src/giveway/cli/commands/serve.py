@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8420
-_SHORT_TOKEN = 16  # characters
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")]
 
@@ -79,8 +78,10 @@ def run_server(
         with client.db.writing() as sql:
             welcome = users.open_server(sql, url, token)
         log.info("Working on %s", client.db.name)
-        if token is not None and len(token) < _SHORT_TOKEN:
-            log.warning("$GIVEWAY_TOKEN is easy to guess: use %d or more characters.", _SHORT_TOKEN)
+        if token is not None and len(token) < users.SHORT_TOKEN:
+            log.warning(
+                "$GIVEWAY_TOKEN is easy to guess: use %d or more characters.", users.SHORT_TOKEN
+            )
         output.write(_greeting(url, welcome))
         on_ready(client, url)
 

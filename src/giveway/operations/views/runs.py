@@ -16,9 +16,11 @@ from giveway.operations.views.shapes import (
     position,
     stored_value,
 )
-from giveway.store import listings, runs, searching, tasks, waits
+from giveway.store import cards, listings, runs, searching, waits
 from giveway.store.database import Sql
 from giveway.store.listings import RunRow
+
+MAX_NEEDS = 1_000  # blockers of one run that are listed, and as many tasks that it follows
 
 
 def get(sql: Sql, run_id: int) -> View:
@@ -170,6 +172,7 @@ def _view(row: RunRow, behind: int | None) -> View:
         "question": None,
         "waits_on": [],
         "blockers": [],
+        "blocker_count": 0,
         "children": {},
         "params": stored_value(row.params),
         "jdm_info": stored_value(row.jdm_info),
@@ -200,32 +203,27 @@ def _places_in_line(sql: Sql, rows: Sequence[RunRow]) -> dict[int, int]:
 
 
 def _add_tasks(sql: Sql, views: list[View]) -> None:
-    if not views:
-        return
-    edges = tasks.edges_from(sql, {view["task_id"] for view in views})
-    related = tasks.by_ids(sql, {end for edge in edges for end in edge[:2]})
-    blocking = {needs_id for _, needs_id, kind in edges if kind is Relation.BLOCKS}
-    latest = by_id(sql, filter(None, (related[task_id].run_id for task_id in blocking)))
-    by_task: dict[int, list[tasks.Edge]] = {}
-    for edge in sorted(edges):
-        by_task.setdefault(edge[0], []).append(edge)
+    needs = cards.needs(sql, {view["task_id"] for view in views}, MAX_NEEDS)
+    latest = by_id(sql, {n.run_id for n in needs if n.run_id and n.kind == Relation.BLOCKS})
+    by_task = {task_id: list(its) for task_id, its in groupby(needs, lambda need: need.task_id)}
     for view in views:
         kinds = {wait["kind"] for wait in view["waits"]}
         is_held = view["status"] is Status.QUEUED or WaitKind.BLOCKERS in kinds
-        for task_id, needs_id, kind in by_task.get(view["task_id"], ()):
-            needed = related[needs_id]
-            is_open = needed.done_at is None
-            is_waiting = is_held and is_open and related[task_id].done_at is None
-            if is_waiting and needs_id not in view["waits_on"][-1:]:
-                view["waits_on"].append(needs_id)
-            if kind is Relation.BLOCKS:
-                run = latest.get(needed.run_id or 0)
-                view["blockers"].append(
-                    {
-                        "task_id": needs_id,
-                        "title": needed.title,
-                        "done": not is_open,
-                        "undispatched": is_open and (run is None or run["ended_at"] is not None),
-                        "flow_run": run,
-                    }
-                )
+        for need in by_task.get(view["task_id"], ()):
+            is_waiting = is_held and need.done_at is None and need.own_done_at is None
+            if is_waiting and need.needs_id not in view["waits_on"][-1:]:
+                view["waits_on"].append(need.needs_id)
+            if need.kind == Relation.BLOCKS:
+                view["blockers"].append(_blocker(need, latest.get(need.run_id or 0)))
+                view["blocker_count"] = need.of_kind
+
+
+def _blocker(need: cards.Need, run: View | None) -> View:
+    is_open = need.done_at is None
+    return {
+        "task_id": need.needs_id,
+        "title": need.title,
+        "done": not is_open,
+        "undispatched": is_open and (run is None or run["ended_at"] is not None),
+        "flow_run": run,
+    }

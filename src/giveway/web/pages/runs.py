@@ -9,7 +9,7 @@ from fastapi.responses import RedirectResponse, StreamingResponse
 from giveway.common import checks
 from giveway.common.commands import Loans
 from giveway.common.status import Status
-from giveway.operations import answering
+from giveway.operations import answering, users
 from giveway.operations.views import board, flows, history, runs
 from giveway.operations.views.shapes import MAX_PAGE, PAGE, View
 from giveway.operations.views.timeline import Timeline
@@ -56,6 +56,7 @@ def show_run(visit: Visiting, run_id: int) -> Response:
         run = runs.close_look(sql, run_id, _VALUE)
         parts: View = _family(visit, sql, run) | {
             "flow": flows.find(sql, run["project"], run["flow"]),
+            "queued_by_user": users.name_of(sql, run["queued_by_user_id"]),
             "steps": history.last_steps(sql, run_id, visit.asked("steps"), _STEPS, _STEP_VALUE),
             "events": history.last_events(sql, run_id, visit.asked("events"), _EVENTS),
             "logs": history.last_logs(sql, run_id, visit.asked("logs"), _LOG_LINES, _LOG_LINE),

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request, Response
 
-from giveway.http.access import Serving
+from giveway.http.access import Serving, holder
 from giveway.operations import users
 from giveway.web import visits
 from giveway.web.visits import Form, Visiting, page_router
@@ -17,7 +17,7 @@ _signed_in = page_router()
 def follow_link(request: Request, service: Serving, code: str = "") -> Response:
     if not code:
         return visits.signin_page(request, 200)
-    service.read(users.identify, code, users.Kind.LINK)  # a wrong code never takes the write lock
+    holder(request, code, users.Kind.LINK)  # a wrong secret never takes the write lock
     with service.client.db.writing() as sql:
         secret = users.redeem_link(sql, code)
     return _with_session(request, secret)
@@ -27,9 +27,10 @@ def follow_link(request: Request, service: Serving, code: str = "") -> Response:
 def show_token(
     request: Request, service: Serving, form: Annotated[Form, Depends(visits.guest_form)]
 ) -> Response:
-    who = service.read(users.identify, form.get("token", "").strip())
+    token = form.get("token", "").strip()
+    holder(request, token, users.Kind.API)
     with service.client.db.writing() as sql:
-        secret = users.new_session(sql, who.user)
+        secret = users.redeem_token(sql, token)
     return _with_session(request, secret)
 
 
