@@ -60,9 +60,9 @@ def test_sigterm_lets_a_step_finish_and_is_not_held_up_by_a_stream(site, latch):
 
 def test_a_client_that_has_stopped_reading_holds_up_neither_others_nor_the_end(site):
     server = Server(site)
-    name = "n" * 500
+    name = "n" * 200
     with site.app.client.db.writing() as sql:
-        filler = [(None, "project_changed", {"project": name * 40})] * 1000  # over any buffer
+        filler = [(None, "project_changed", {"project": name * 100})] * 1000  # over any buffer
         stored_events.append(sql, 10**6, 0.0, filler)
     with server.api as api, api.stream("GET", "/api/events?after=0") as stalled:
         lines = stalled.iter_lines()
