@@ -5,6 +5,7 @@ import pytest
 from support.server import Api, cause
 
 import giveway
+from giveway.http import bodies
 from giveway.operations.views import runs as run_views
 
 
@@ -166,3 +167,9 @@ def test_a_run_lists_a_bounded_number_of_blockers_and_open_ones_first(server, ap
     api.ok("POST", f"/runs/{run['id']}/stop")
     assert [blocker["task_id"] for blocker in cut["blockers"]] == [blockers[1], blockers[3]]
     assert (cut["blocker_count"], cut["waits_on"]) == (5, [blockers[1], blockers[3], followed])
+
+
+def test_every_option_of_a_start_may_be_null(api):
+    nulls = dict.fromkeys(bodies.Start.model_fields)
+    run = api.ok("POST", "/projects/default/flows/echo/start", nulls)
+    assert api.reaches(run["id"], "done")["queued_by_text"] == "admin"

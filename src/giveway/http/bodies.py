@@ -58,9 +58,9 @@ class Start(Body):
     queue: str | None = None
     priority: int | None = None
     delay: float | None = Field(None, description="Seconds before it may begin.")
-    force_removal: bool = Field(False, description="Stop the flow's going runs, and be next.")
+    force_removal: bool | None = Field(None, description="Stop the flow's going runs, and be next.")
     jdm: dict[str, Any] | None = Field(None, description="A job dispatcher mapping for this run.")
-    keep_jdm: bool = Field(False, description="Use the mapping from then on. For admins.")
+    keep_jdm: bool | None = Field(None, description="Use the mapping from then on. For admins.")
     idempotency_key: str | None = None
     queued_by_text: str | None = Field(None, description="By default, the user's name.")
 
