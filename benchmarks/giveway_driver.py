@@ -1,5 +1,7 @@
 """giveway on its defaults: a client, and a worker in another process."""
 
+import time
+
 import giveway
 from benchmarks import driving as d
 from benchmarks.rig import WORKERS, rig
@@ -19,6 +21,8 @@ WORKLOADS = [
 
 def measure(site, workload, n):
     if workload == "idle":
+        if "://" in site.app.db:
+            time.sleep(4)  # the process that renews the lease loads its driver when first due
         return d.idle(site.worker.pid, n)
     if workload == "latency":
         return d.latency(n, lambda i: site.result(site.flows["noop"].start(i)))

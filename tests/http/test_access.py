@@ -165,6 +165,7 @@ def test_only_the_latest_token_from_the_environment_works_and_a_revoked_one_stay
         accounts.open_server(sql, "http://localhost", "one")
 
 
+@pytest.mark.on("sqlite")
 def test_a_user_can_be_added_before_any_server_has_run(site):
     assert "viewer, operator, admin" in site.cli("user", "add", "a", "--role", "x", expect=2).stderr
     assert "no database" in site.cli("user", "list", expect=1).stderr

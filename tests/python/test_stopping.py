@@ -225,8 +225,8 @@ def test_an_async_flow_keeps_its_slot_while_one_of_its_threads_is_stuck(app, stu
     reaches(run, "stopped")
 
 
-@pytest.mark.parametrize("kind", ["def", "thread", "async def"])
-def test_a_step_times_out_and_is_tried_again(app, kind):
+@pytest.mark.parametrize("how", ["def", "thread", "async def"])
+def test_a_step_times_out_and_is_tried_again(app, how):
     attempts = []
 
     def blocking():
@@ -237,13 +237,13 @@ def test_a_step_times_out_and_is_tried_again(app, kind):
         attempts.append(giveway.current().attempt)
         await asyncio.sleep(3600)
 
-    body = awaiting if kind == "async def" else blocking
+    body = awaiting if how == "async def" else blocking
     slow = app.step(name="slow", timeout=0.02, retries=1, backoff=0)(body)
 
     async def awaited():
         await slow.acall()
 
-    flow = app.flow(name="flow")((lambda: slow()) if kind == "def" else awaited)
+    flow = app.flow(name="flow")((lambda: slow()) if how == "def" else awaited)
     with pytest.raises(giveway.RunFailed, match=r"TimeoutError: step 'slow' took more than 0\.02"):
         flow()
     assert attempts == [1, 2]

@@ -30,7 +30,7 @@ def stored(db):
             tables = sql.rows(
                 "SELECT tablename::text FROM pg_tables WHERE schemaname = current_schema()"
             )
-            return repr([sql.rows(f"SELECT * FROM {table}") for (table,) in tables])
+            return repr([sql.rows(f"SELECT t::text FROM {table} t") for (table,) in tables])
     files = [file for file in Path(db).parent.glob(f"{Path(db).name}*") if file.is_file()]
     return b"".join(file.read_bytes() for file in files).decode(errors="replace")
 

@@ -131,6 +131,7 @@ def test_output_is_in_the_log_while_the_command_runs(app, latch, log_of):
         run.result()
 
 
+@pytest.mark.on()
 def test_output_past_a_pipes_size_is_whole(app, log_of):
     @app.flow
     def job():
@@ -170,6 +171,7 @@ def test_endless_output_is_cut_visibly_in_bounded_memory(app, log_of):
 
 
 @pytest.mark.parametrize("caller", ["flow", "async flow", "step", "async step", "process step"])
+@pytest.mark.on()
 def test_a_stop_ends_the_whole_tree_before_the_slot_is_reused(app, tree, latch, caller):
     gate, command = latch(), tree.command
 

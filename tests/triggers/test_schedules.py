@@ -67,6 +67,7 @@ def test_a_time_that_the_clocks_skip_fires_just_after_the_gap(app):
     ("down_from", "early"),
     [(utc(2027, 11, 7, 5, 45), "07 01:30 EDT"), (utc(2027, 11, 7, 5, 15), "07 01:10 EST")],
 )
+@pytest.mark.on()
 def test_a_time_that_the_clocks_repeat_fires_once_across_a_restart(app, down_from, early):
     daily(app)
     before = Clockwork(app, utc(2027, 11, 7, 4)).go_on_until(down_from)
@@ -79,6 +80,7 @@ def test_a_time_that_the_clocks_repeat_fires_once_across_a_restart(app, down_fro
     ]
 
 
+@pytest.mark.on()
 def test_hours_of_downtime_make_one_catch_up_run(app):
     app.flow(name="sync", cron="* * * * *")(lambda: None)
     start = utc(2027, 1, 1, 12, 0, 30)

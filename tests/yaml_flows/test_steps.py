@@ -246,6 +246,7 @@ def test_a_secret_reaches_commands_and_nothing_that_is_stored(app, flow, monkeyp
     assert "f00d" not in json.dumps([run.info(), run.steps(), run.logs()])
 
 
+@pytest.mark.on()
 def test_a_run_keeps_the_definition_that_it_began_with(app, flow, folder):
     main = flow("""
         params: {shop: old, gone: 1}
