@@ -114,6 +114,11 @@ def test_a_database_that_cannot_hold_all_text_is_refused(cluster, admin):
         giveway.App(cluster.url("latin")).flow(name="work")(lambda: None).start()
 
 
+def test_a_schema_that_is_not_there_is_said_to_be_missing(db):
+    with pytest.raises(giveway.StorageError, match=r"search_path=test_\d+x has no schema"):
+        giveway.App(f"{db}x").flow(name="work")(lambda: None).start()
+
+
 def test_an_app_has_one_listener_and_none_once_it_is_dropped(app, db, admin):
     def mailboxes():
         gc.collect()

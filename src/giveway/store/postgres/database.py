@@ -71,7 +71,7 @@ class Postgres:
                 current = schema.is_current(sql, self.name, may_be_empty=create)
             if not current:
                 with self.writing() as sql:
-                    self._check_encoding(sql)
+                    self._check_fit(sql)
                     schema.migrate(sql, _DIALECT, self.name)
 
     def reading(self, *, in_turn: bool = True) -> Connection:
@@ -98,8 +98,14 @@ class Postgres:
     def close(self) -> None:
         self._pool.close()
 
-    def _check_encoding(self, sql: Connection) -> None:
-        (encoding,) = sql.rows("SHOW server_encoding")[0]
+    def _check_fit(self, sql: Connection) -> None:
+        statement = "SELECT current_setting('server_encoding'), current_schema()::text"
+        encoding, home = sql.rows(statement)[0]
+        if home is None:
+            raise StorageError(
+                f"{self.name} has no schema for giveway's tables. Create the one that its "
+                "search_path names, and let this role use it."
+            )
         if encoding not in ("UTF8", "SQL_ASCII"):  # the second stores whatever it is given
             raise StorageError(f"{self.name} has the encoding {encoding}; giveway needs UTF8.")
 
