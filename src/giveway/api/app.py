@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import sys
 import weakref
@@ -117,7 +118,9 @@ class App:
 
         def register(function: Callable[..., Any]) -> Flow[..., Any]:
             given: Any = {"name": first, **options} if isinstance(first, str) else options
-            return self.add(Flow(self, function, given))
+            flow = Flow(self, function, given)
+            _refuse_twin(self.flows.get(flow.name), flow)
+            return self.add(flow)
 
         return register(first) if callable(first) else register
 
@@ -165,12 +168,16 @@ class App:
 
     def schedule(
         self,
-        flow: Flow[..., Any],
+        flow: Flow[..., Any] | str,
         cron: str,
         tz: str | None = None,
         params: Mapping[str, Any] | None = None,
     ) -> None:
         """Start the flow at these times, in `tz` or else UTC, while a worker has it."""
+        if isinstance(flow, str):
+            if flow not in self.flows:
+                raise unknown("flow", flow, self.flows)
+            flow = self.flows[flow]
         if not isinstance(flow, Flow) or flow.app is not self:
             raise InvalidInput(f"schedule takes a flow of this app, not {flow!r}.")
         self.schedules[schedules.checked(flow, cron, tz, params or {})] = None
@@ -240,9 +247,9 @@ class App:
         self.spans = spans
         self.on("run_ended", name="trace")(lambda notice: spans().run_ended(notice))
 
-    def run(self, run_id: int) -> Run[Any]:
+    def run(self, id: int) -> Run[Any]:
         with self.client.reading() as sql:
-            return self._handle(runs.row_of(sql, run_id))
+            return self._handle(runs.row_of(sql, id))
 
     def runs(
         self,
@@ -347,6 +354,18 @@ def offering(apps: Iterable[App]) -> tuple[list[Flow[..., Any]], Catalog]:
     catalog.flows = [flow.spec for flow in flows.values()]
     catalog.queues = [QueueSpec(*name, slots) for name, slots in queues.items()]
     return list(flows.values()), catalog
+
+
+def _refuse_twin(known: Flow[..., Any] | None, flow: Flow[..., Any]) -> None:
+    """A loop or a factory makes several functions of one `def`. The last would stand in for all."""
+    if known is None or known.spec.file != flow.spec.file:
+        return
+    old, new = inspect.unwrap(known.function), inspect.unwrap(flow.function)
+    if old is not new and getattr(old, "__code__", old) is getattr(new, "__code__", new):
+        raise InvalidInput(
+            f"Two flows are named {flow.name!r}: {_origin(flow)} is defined more than once, as "
+            "in a loop or a factory. Give each its own `name`."
+        )
 
 
 def _origin(flow: Flow[..., Any]) -> str:

@@ -1,8 +1,10 @@
 """Where a call comes from, a flow or anywhere else, decides how it is carried out."""
 
 import getpass
+import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -10,16 +12,21 @@ import msgspec
 
 from giveway.common import secrets
 from giveway.common.commands import Actor, Change
-from giveway.common.errors import GivewayError
+from giveway.common.errors import GivewayError, StorageError
 from giveway.common.outcomes import Result, Verdict
 from giveway.common.reports import WaitSpec
-from giveway.common.status import WaitKind
+from giveway.common.status import Status, WaitKind
 from giveway.common.values import digest
 from giveway.operations.client import Client
+from giveway.store import runs
 from giveway.workers import calls
 from giveway.workers.scope import CURRENT
 
+log = logging.getLogger("giveway")
+
 T = TypeVar("T")
+
+_SILENCE = 2.0  # seconds after which a wait that no worker can end says so
 
 
 def port(*, awaited: bool = False) -> calls.Port | None:
@@ -107,8 +114,25 @@ async def verdicts(
             return None
         return msgspec.json.decode(outcome.value, type=list[Verdict])
     refuse_waiting_in_a_step(client)
-    watch = partial(client.watch, run_ids, fail_fast=fail_fast, timeout=timeout)
+    watch = partial(_watch, client, run_ids, timeout, fail_fast=fail_fast)
     return await wait_on_a_thread(watch) if awaited else watch()
+
+
+def _watch(
+    client: Client, run_ids: list[int], timeout: float | None, **options: Any
+) -> list[Verdict] | None:
+    if timeout is not None:
+        return client.watch(run_ids, timeout=timeout, **options)
+    if (ended := client.watch(run_ids, timeout=_SILENCE, **options)) is not None:
+        return ended
+    with suppress(StorageError), client.reading() as sql:
+        queued = [i for i, status in runs.statuses(sql, run_ids).items() if status is Status.QUEUED]
+        if queued and not client.is_served(queued[0]):
+            log.warning(
+                "No worker is alive to take run %d. Run `giveway worker`, or call the flow itself.",
+                queued[0],
+            )
+    return client.watch(run_ids, timeout=None, **options)
 
 
 def refuse_waiting_in_a_step(client: Client) -> None:

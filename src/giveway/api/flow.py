@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import json
 import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypedDict, TypeVar, U
 
 import msgspec
 
-from giveway.api import caller, dispatching, escort
+from giveway.api import awaiting, caller, dispatching, escort
 from giveway.api.run import Run
 from giveway.api.signatures import Parameters, hint_of
 from giveway.common import checks, commands
@@ -63,21 +64,23 @@ class Starter(Generic[P, R]):
         """Options for one start: `flow.options(priority=5).start(...)`."""
         return Starter(self._flow, {**self._options, **options})
 
-    def start(self, *args: P.args, **kwargs: P.kwargs) -> Run[R]:
+    def start(self, /, *args: P.args, **kwargs: P.kwargs) -> Run[R]:
         """Queue a run. It is on disk when this returns. Inside a flow, the run is its child."""
         return self._start([self._flow.parameters.from_call(args, kwargs)])[0]
 
-    async def astart(self, *args: P.args, **kwargs: P.kwargs) -> Run[R]:
+    @awaiting.required
+    async def astart(self, /, *args: P.args, **kwargs: P.kwargs) -> Run[R]:
         return (await self._astart([self._flow.parameters.from_call(args, kwargs)]))[0]
 
     def start_many(self, calls: Iterable[Mapping[str, Any]]) -> list[Run[R]]:
         """Queue a run for each dict of parameters: all of them in one commit, or none."""
         return self._start(self._each(calls))
 
+    @awaiting.required
     async def astart_many(self, calls: Iterable[Mapping[str, Any]]) -> list[Run[R]]:
         return await self._astart(self._each(calls))
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Start, and wait for the result, with a worker in this process if none is alive.
 
         Inside an event loop, calling an `async def` flow gives an awaitable, as `acall` does.
@@ -89,7 +92,8 @@ class Starter(Generic[P, R]):
         run = self.start(*args, **kwargs)
         return run.result() if CURRENT.get() else escort.result(run)
 
-    async def acall(self, *args: P.args, **kwargs: P.kwargs) -> R:
+    @awaiting.required
+    async def acall(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         caller.refuse_waiting_in_a_step(self._flow.app.client)
         run = await self.astart(*args, **kwargs)
         return await (run.aresult() if CURRENT.get() else escort.aresult(run))
@@ -207,7 +211,7 @@ class Flow(Starter[P, R]):
         """A job dispatcher mapping as it is stored, or `InvalidInput`."""
         dispatchers = self.dispatchers()
         stored = dispatching.check(mapping, self.mappable_steps(), dispatchers)
-        for name, entry in msgspec.json.decode(stored).items() if self.maps_calls else ():
+        for name, entry in json.loads(stored).items() if self.maps_calls else ():
             if entry and dispatchers[entry["dispatcher"]].is_async != dispatchers[name].is_async:
                 raise InvalidInput(
                     f"jdm: {entry['dispatcher']!r} cannot stand in for {name!r}: only one of them "
@@ -217,7 +221,8 @@ class Flow(Starter[P, R]):
 
     def bind(self, params: str) -> Callable[[], Any]:
         _ = self.results.adapter  # a type that cannot be stored is reported before the work is done
-        return functools.partial(self.function, **self.parameters.load(params))
+        body = functools.partial(self.function, **self.parameters.load(params))
+        return functools.partial(awaiting.achecked if self.is_async else awaiting.checked, body)
 
     def _send(self, verb: str, command: commands.Change) -> None:
         caller.send(self.app.declared_client(), f"{verb} flow", self.name, command)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
 import msgspec
 
-from giveway.api import caller
+from giveway.api import awaiting, caller
 from giveway.common import checks, commands
 from giveway.common.checks import Seconds
 from giveway.common.errors import GivewayError, InvalidInput, RunFailed, RunStopped
@@ -73,6 +73,7 @@ class Run(Generic[R_co]):
         results: list[R_co] = complete(_gather("result", [self], False, timeout, release, False))
         return results[0]
 
+    @awaiting.required
     async def aresult(self, timeout: Seconds | None = None, *, release: bool = False) -> R_co:
         results: list[R_co] = await _gather("result", [self], False, timeout, release, True)
         return results[0]
@@ -175,6 +176,7 @@ async def agather(
     timeout: Seconds | None = None,
     release: bool = False,
 ) -> list[R | RunFailed | RunStopped]: ...
+@awaiting.required
 async def agather(
     runs: Iterable[Run[Any]],
     return_exceptions: bool = False,
@@ -193,6 +195,8 @@ async def _gather(
     release: bool,
     awaited: bool,
 ) -> list[Any]:
+    if isinstance(given, Run):
+        raise InvalidInput("gather takes one list of runs: `gather([a, b])`.")
     handles = list(given)
     seconds = checks.optional_seconds("timeout", timeout)
     for run in handles:

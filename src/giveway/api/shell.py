@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from giveway.api import caller
+from giveway.api import awaiting, caller
 from giveway.api.current import Current
 from giveway.common import checks
 from giveway.common.checks import Seconds
@@ -47,6 +47,7 @@ def sh(
     return _unwrap(calls.complete(calls.step(port, code, (checked,), {})))
 
 
+@awaiting.required
 async def ash(
     command: str | Sequence[Word],
     env: Mapping[str, Word] | None = None,

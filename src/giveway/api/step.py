@@ -7,7 +7,7 @@ from functools import cached_property
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, overload
 
-from giveway.api import caller, dispatching
+from giveway.api import awaiting, caller, dispatching
 from giveway.api.signatures import hint_of
 from giveway.common import checks
 from giveway.common.checks import Seconds
@@ -61,7 +61,7 @@ class Step(Generic[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if self.is_async:
-            return self._awaited(args, kwargs)  # type: ignore[return-value]
+            return awaiting.owed(self._awaited(args, kwargs), self.name)  # type: ignore[return-value]
         port = caller.port()
         if port is None:
             return self.function(*args, **kwargs)
@@ -79,6 +79,7 @@ class Step(Generic[P, R]):
     ) -> T: ...
     @overload
     async def acall(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+    @awaiting.required
     async def acall(self, *args: Any, **kwargs: Any) -> Any:
         """Run a `def` step on another thread, so that an async flow's other branches go on."""
         return await self._awaited(args, kwargs)

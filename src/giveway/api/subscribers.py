@@ -19,7 +19,7 @@ from giveway.common.commands import Delivered
 from giveway.common.errors import GivewayError, InvalidInput, unknown
 from giveway.common.events import KINDS
 from giveway.operations.views.shapes import moment, stored_value
-from giveway.store import events, subscribers
+from giveway.store import events, subscribers, tasks
 from giveway.workers.code import backoff_after
 
 if TYPE_CHECKING:
@@ -57,6 +57,8 @@ class Subscriber(NamedTuple):
         retries: int,
         backoff: checks.Seconds,
     ) -> Subscriber:
+        if not (name or hasattr(function, "__qualname__")):
+            raise InvalidInput(f"The subscriber {function!r} needs a `name` to be known by.")
         own_name = checks.name("A subscriber's name", name or function.__qualname__)
         tries = checks.whole("retries", retries), checks.seconds("backoff", backoff)
         return cls(f"{project}/{own_name}/{'+'.join(sorted(kinds))}", kinds, function, *tries)
@@ -143,7 +145,10 @@ class _Courier(threading.Thread):
             return False  # another worker calls it
         try:
             for row in rows:
-                if self._abandoned or (row[0] > delivered and not self._call(self._notice(*row))):
+                if self._abandoned:
+                    return False
+                notice = self._notice(*row) if row[0] > delivered else None
+                if notice is not None and self._is_ours(notice) and not self._call(notice):
                     return False
                 self._seen = row[0]
         finally:
@@ -155,6 +160,16 @@ class _Courier(threading.Thread):
     ) -> Notice:
         run = None if run_id is None else self._app.run(run_id)
         return Notice(seq, moment(at) or "", run_id, kind, stored_value(data), run, flow)
+
+    def _is_ours(self, notice: Notice) -> bool:
+        """An event of no run names its project, or its task."""
+        if notice.run_id is not None:
+            return True
+        project = notice.data.get("project")
+        if project is None:
+            with self._app.client.reading() as sql:
+                project = tasks.get(sql, notice.data["task_id"]).project
+        return bool(project == self._app.project)
 
     def _call(self, notice: Notice) -> bool:
         """False if the event is left for the next worker."""

@@ -115,6 +115,11 @@ class Board:
     ) -> Task:
         """The task and its relations are made in one step. With no flow, it uses the project's."""
         app = self._app
+        if not (flow is None or isinstance(flow, str) or flow.app.project == app.project):
+            raise InvalidInput(
+                f"Flow {flow.name!r} is in project {flow.app.project!r}, not in {app.project!r}. "
+                "Create the task with that project's app."
+            )
         name = flow if flow is None or isinstance(flow, str) else flow.name
         known = app.flows.get(name or "")
         stored = (

@@ -4,7 +4,7 @@ import json
 import time
 from typing import Any, TypeVar, overload
 
-from giveway.api import caller
+from giveway.api import awaiting, caller
 from giveway.api.tasks import Task
 from giveway.common import checks, secrets
 from giveway.common.checks import Seconds
@@ -27,6 +27,7 @@ def sleep(seconds: Seconds, *, release: bool = False) -> None:
     complete(_sleep(seconds, release, awaited=False))
 
 
+@awaiting.required
 async def asleep(seconds: Seconds, *, release: bool = False) -> None:
     await _sleep(seconds, release, awaited=True)
 
@@ -36,6 +37,7 @@ def wait_for_blockers(*, timeout: Seconds | None = None, release: bool = False) 
     return complete(_tasks("wait_for_blockers", WaitKind.BLOCKERS, False, timeout, release, False))
 
 
+@awaiting.required
 async def await_for_blockers(
     *, timeout: Seconds | None = None, release: bool = False
 ) -> list[Task]:
@@ -49,6 +51,7 @@ def run_steps(
     return complete(_tasks("run_steps", WaitKind.STEPS, parallel, timeout, release, False))
 
 
+@awaiting.required
 async def arun_steps(
     parallel: bool = False, *, timeout: Seconds | None = None, release: bool = False
 ) -> list[Task]:
@@ -97,6 +100,7 @@ def ask(
     return complete(_ask(question, type, details, role, timeout, release, False))
 
 
+@awaiting.required
 async def aask(
     question: str,
     type: object = bool,

@@ -1,11 +1,11 @@
 """What code declares about its flows and queues, as the scheduler needs to know it."""
 
+import json
 import re
 import string
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from giveway.common.errors import InvalidInput
@@ -36,7 +36,7 @@ class FlowSpec(Struct, frozen=True, omit_defaults=True):
         """The run's key, from its parameters as they are stored."""
         if self.key is None:
             return None
-        values = msgspec.json.decode(self.key_defaults) | msgspec.json.decode(params)
+        values = json.loads(self.key_defaults) | json.loads(params)  # msgspec refuses Infinity
         try:
             key = _KeyFormatter().vformat(self.key, (), values)
         except (LookupError, OverflowError, TypeError, ValueError) as error:

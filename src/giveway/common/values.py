@@ -20,6 +20,11 @@ MAX_VALUE = 64 * 2**20  # bytes of JSON in one set of parameters, or one result
 _NAMED_PROBLEMS = 10
 _LISTED_PROBLEMS = 10_000  # pydantic lists all or none, at about a kilobyte each
 _STARS = "*" * 10
+_USUAL_SLIPS = {
+    "coroutine": "It lacks an `await`.",
+    "giveway.api.run.Run": "Use `run.result()` or `run.id`.",
+    "giveway.api.tasks.Task": "Use `task.id`.",
+}
 
 
 class Codec:
@@ -87,10 +92,15 @@ class Codec:
                 wrapped, by_alias=True, round_trip=True, warnings=False
             )
         except (ValueError, RuntimeError, TypeError) as error:
-            raise InvalidInput(
-                f"{self.what} cannot be stored: {error}. Use JSON values, dataclasses, pydantic "
-                "models, dates, decimals or bytes."
-            ) from None
+            advice = next(
+                (
+                    advice
+                    for kind, advice in _USUAL_SLIPS.items()
+                    if f"<class '{kind}'>" in str(error)
+                ),
+                "Use JSON values, dataclasses, pydantic models, dates, decimals or bytes.",
+            )
+            raise InvalidInput(f"{self.what} cannot be stored: {error}. {advice}") from None
         if len(stored) > MAX_VALUE:
             raise InvalidInput(
                 f"{self.what} would take {len(stored) // 2**20} MiB, and the limit is "

@@ -1,9 +1,12 @@
 """Questions that only the live state can answer."""
 
 from giveway.common.commands import Explain, IsServed, Loans, Workers
+from giveway.common.status import Status
 from giveway.kernel import lending, why
 from giveway.scheduler.ledger import Ledger
 from giveway.store import runs
+
+_ENDINGS = {Status.DONE: "is done", Status.FAILED: "has failed", Status.STOPPED: "was stopped"}
 
 
 def explain(ledger: Ledger, query: Explain) -> why.Why:
@@ -13,7 +16,7 @@ def explain(ledger: Ledger, query: Explain) -> why.Why:
     status = ledger.status_of(query.run_id)
     verdict = runs.verdicts(ledger.sql, [query.run_id])[0]
     cause = "" if verdict.cause is None else f" ({verdict.cause.splitlines()[0]})"
-    summary = f"Run {query.run_id} ({verdict.flow}) waits on nothing: it is {status}{cause}."
+    summary = f"Run {query.run_id} ({verdict.flow}) {_ENDINGS[status]}{cause}."
     advice = f"Run `giveway retry {query.run_id}` to run it again." if cause else None
     return why.Why(
         query.run_id, status, summary, [why.Link(summary, query.run_id)], "ended", advice

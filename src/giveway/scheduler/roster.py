@@ -5,6 +5,8 @@ from collections.abc import Callable
 import msgspec
 
 from giveway.common import reports
+from giveway.common.catalog import Catalog
+from giveway.common.commands import Declare
 from giveway.common.wire import Forget
 from giveway.kernel import pauses, workforce
 from giveway.kernel.model import Worker
@@ -75,6 +77,23 @@ class Roster:
                 workforce.drain(state, worker)
             else:
                 self._lose(state, worker)
+        if not (isinstance(report, reports.Offer) or hello.draining or hello.escorts is not None):
+            self._declare_what_stays(ledger)
+
+    def _declare_what_stays(self, ledger: Ledger) -> None:
+        """A worker leaves. Its code may have been older, or have had fewer schedules."""
+        hellos = {**self._hellos, **self._staged}.values()
+        staying = [h.catalog for h in hellos if h and h.escorts is None and not h.draining]
+        specs = {(spec.project, spec.name): spec for its in staying for spec in its.flows}
+        newest = {(spec.project, spec.name): its for its in staying for spec in its.flows}
+        schedules = [
+            s for its in staying for s in its.schedules if newest.get((s.project, s.flow)) is its
+        ]
+        changed = [spec for name, spec in specs.items() if ledger.specs.get(name) != spec]
+        if changed:
+            settings.declare(ledger, Declare(Catalog(changed)))
+        catalog = Catalog(list(specs.values()), schedules=schedules)
+        ledger.timetable.declare(ledger.sql, catalog, ledger.state.now)
 
     def _lose(self, state: State, worker: Worker) -> None:
         self._bury(worker.id)

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+import msgspec
+
 from giveway.common.commands import Actor, SaveProject, Start
 from giveway.common.errors import GivewayError, InvalidInput, Refused
 from giveway.common.status import OnBusy, WaitKind
@@ -57,13 +59,17 @@ def fire_schedules(ledger: Ledger) -> None:
     if due is None or due > state.now:
         return
     staying = [w for w in state.workers.values() if w.taking and w.escorts is None]
-    served = {name for worker in staying for name in worker.flows}
-    for schedule in ledger.timetable.take_due(ledger.sql, state.now, served):
+    versions = {name: version for worker in staying for name, version in worker.flows.items()}
+    for schedule in ledger.timetable.take_due(ledger.sql, state.now, set(versions)):
         name, by = (schedule.project, schedule.flow), Actor(f"schedule {schedule.cron}")
         if not state.flow(*name).held:
+            spec = ledger.specs[name]
+            # A mere caller may have declared another version since, which no worker would take.
+            if not any(name in w.flows and w.flows[name] == spec.version for w in staying):
+                spec = msgspec.structs.replace(spec, version=versions[name])
             # Its key was checked when it was declared; other code may have declared another since.
             with suppress(InvalidInput):
-                start(ledger, Start(ledger.specs[name], [schedule.params], by), None, schedule.id)
+                start(ledger, Start(spec, [schedule.params], by), None, schedule.id)
 
 
 def admit_inbox(ledger: Ledger) -> None:
