@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
-from giveway.api import notifying, schedules, subscribers
+from giveway.api import importing, notifying, schedules, subscribers
 from giveway.api.flow import Flow, FlowOptions
 from giveway.api.run import ANY_RESULT, Run
 from giveway.api.step import Step, StepOptions
@@ -118,7 +118,7 @@ class App:
 
         def register(function: Callable[..., Any]) -> Flow[..., Any]:
             given: Any = {"name": first, **options} if isinstance(first, str) else options
-            flow = Flow(self, function, given)
+            flow: Flow[..., Any] = Flow(self, function, given)
             _refuse_twin(self.flows.get(flow.name), flow)
             return self.add(flow)
 
@@ -309,6 +309,7 @@ class App:
         """An escort also serves this process's other apps, whose flows its run may start."""
         from giveway.operations.hosting import start_worker
 
+        importing.refuse_while_loading("start a worker")
         apps = [*self.kin(), self] if "escorts" in options else [self]
         worker = start_worker(self.client, *offering(apps), **options)
         subscribers.attend(worker, apps)

@@ -37,12 +37,14 @@ def required(function: F) -> F:
 
 
 def checked(body: Callable[[], Any]) -> Any:
-    _OWED.set(calls := [])
+    calls: _Owed = []
+    _OWED.set(calls)
     return _settled(calls, body())
 
 
 async def achecked(body: Callable[[], Any]) -> Any:
-    _OWED.set(calls := [])
+    calls: _Owed = []
+    _OWED.set(calls)
     return _settled(calls, await body())
 
 

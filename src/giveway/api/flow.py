@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypedDict, TypeVar, U
 
 import msgspec
 
-from giveway.api import awaiting, caller, dispatching, escort
+from giveway.api import awaiting, caller, dispatching, escort, importing
 from giveway.api.run import Run
 from giveway.api.signatures import Parameters, hint_of
 from giveway.common import checks, commands
@@ -131,6 +131,7 @@ class Starter(Generic[P, R]):
         return self._handles(client.post(self._command(params), self._options["connection"]))
 
     def _command(self, params: list[str]) -> commands.Start:
+        importing.refuse_while_loading("start a run")
         spec, check_jdm = self._flow.spec, self._flow.check_jdm
         return starting.start_command(spec, params, caller.actor(), self._options, check_jdm)
 

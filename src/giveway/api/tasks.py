@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from giveway.api import caller
+from giveway.api import caller, importing
 from giveway.api.run import Run
 from giveway.common import checks, commands
 from giveway.common.errors import InvalidInput
@@ -114,6 +114,7 @@ class Board:
         follows: Iterable[Task | int] = (),
     ) -> Task:
         """The task and its relations are made in one step. With no flow, it uses the project's."""
+        importing.refuse_while_loading("add a task")
         app = self._app
         if not (flow is None or isinstance(flow, str) or flow.app.project == app.project):
             raise InvalidInput(
