@@ -362,7 +362,9 @@ def _refuse_twin(known: Flow[..., Any] | None, flow: Flow[..., Any]) -> None:
     if known is None or known.spec.file != flow.spec.file:
         return
     old, new = inspect.unwrap(known.function), inspect.unwrap(flow.function)
-    if old is not new and getattr(old, "__code__", old) is getattr(new, "__code__", new):
+    if old is new or getattr(old, "__code__", old) is not getattr(new, "__code__", new):
+        return
+    if new.__closure__ or new.__defaults__ or new.__kwdefaults__:  # else they do just the same
         raise InvalidInput(
             f"Two flows are named {flow.name!r}: {_origin(flow)} is defined more than once, as "
             "in a loop or a factory. Give each its own `name`."
