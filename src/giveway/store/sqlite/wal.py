@@ -7,12 +7,14 @@ ask for the write lock first, and then wait for those who read an old view.
 
 import os
 import sqlite3
+import time
 from contextlib import suppress
 from pathlib import Path
 
 USUAL_SIZE = 4 * 2**20  # bytes; a log that starts anew is cut to this, and then written over
 _LARGE = 4 * USUAL_SIZE
-_BRIEFLY, _IN_EARNEST = 20, 1000  # milliseconds for which readers may hold the writers up
+_ONE_TRY = 20  # milliseconds
+_PATIENCE = 1.0  # seconds for which readers may hold up the writer of a large log
 
 
 class Wal:
@@ -33,9 +35,16 @@ class Wal:
         if size <= self._tried_at + (USUAL_SIZE if self._tried_at < _LARGE else _LARGE):
             return
         self._tried_at = size
-        connection.execute(f"PRAGMA busy_timeout = {_BRIEFLY if size < _LARGE else _IN_EARNEST}")
+        deadline = time.monotonic() + (0 if size < _LARGE else _PATIENCE)
+        # Many short tries: one long one waits for a reader's place, which newer readers take over.
+        connection.execute(f"PRAGMA busy_timeout = {_ONE_TRY}")
         try:
             with suppress(sqlite3.Error):  # a full disk, say, which the next commit will report
-                connection.execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
+                while _is_held_up(connection) and time.monotonic() < deadline:
+                    time.sleep(0.001)  # another process's checkpoint refuses ours without a wait
         finally:
             connection.execute(f"PRAGMA busy_timeout = {self._lock_wait}")
+
+
+def _is_held_up(connection: sqlite3.Connection) -> bool:
+    return bool(connection.execute("PRAGMA wal_checkpoint(RESTART)").fetchall()[0][0])
