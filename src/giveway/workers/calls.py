@@ -259,7 +259,8 @@ def _mismatch(execution: Execution, name: str, how: str) -> ReplayMismatch:
     """It sticks, so that no `except` in the flow can carry on with the wrong results."""
     execution.mismatch = ReplayMismatch(
         f"The replay of run {execution.run_id} no longer fits: {name} {how}. Either the flow was "
-        "edited, or it reads a clock, a random number or other changing data outside a step. "
+        "edited, or it reads a clock, a random number or other changing data outside a step, "
+        "or a retry has mended a failure that it had caught. "
         f"To go on, use `giveway retry {execution.run_id} --from-step '{name}'`."
     )
     return execution.mismatch

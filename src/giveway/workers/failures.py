@@ -11,6 +11,7 @@ from giveway.common import secrets
 from giveway.common.checks import storable
 from giveway.common.errors import GivewayError, RunFailed, RunStopped, StepFailed
 from giveway.common.outcomes import Failure
+from giveway.workers.scope import CURRENT
 
 _OURS = str(Path(__file__).parents[1]) + "/"
 _MAX_TEXT = 20_000  # characters of a message, and of a traceback
@@ -73,16 +74,21 @@ def _find_class(failure: Failure) -> type[BaseException] | None:
     found: Any = sys.modules.get(failure.module)
     for part in failure.name.split("."):
         found = getattr(found, part, None)
-    if isinstance(found, type) and issubclass(found, BaseException):
-        return found
+    # A worker's `__main__` is ours, and what that imports is no class of the user's script.
+    is_error = isinstance(found, type) and issubclass(found, BaseException)
+    if is_error and (failure.module != "__main__" or found.__module__ == "__main__"):
+        return found  # type: ignore[no-any-return]
     # One defined inside a function, or in a script that a worker has loaded under another name.
     kinds: list[type[BaseException]] = [Exception]
     for kind in kinds:
         kinds += type.__subclasses__(kind)
     named = [kind for kind in kinds if kind.__qualname__ == failure.name]
-    return next((kind for kind in reversed(named) if kind.__module__ == failure.module), None) or (
-        named[0] if len(named) == 1 else None
-    )
+    scope = CURRENT.get()
+    flow = None if scope is None else getattr(scope.execution.code, "function", None)
+    for module in (failure.module, getattr(flow, "__module__", None)):
+        if there := [kind for kind in named if kind.__module__ == module]:
+            return there[-1]
+    return named[0] if len(named) == 1 else None
 
 
 def _nearest_kin(kind: type[BaseException] | None, failure: Failure) -> BaseException:
