@@ -63,6 +63,7 @@ def test_a_full_disk_refuses_commands_and_keeps_a_steps_result_until_there_is_ro
                 with pytest.raises(giveway.StorageError, match="the disk is full"):
                     command()
         assert run.result() == 7
+        assert caplog.text.count("the disk is full") == 1
         assert job(2) == 2
     assert executions == [1]
     assert len(app.runs()) == 2
@@ -137,6 +138,18 @@ def test_a_damaged_file_is_named_and_its_backup_goes_on(app, job, db, tmp_path, 
     app.client.close()
     shutil.copyfile(tmp_path / "backup.db", db)
     assert job(3) == 3
+    assert run.result() == 1
+
+
+def test_a_damaged_row_is_named_and_its_run_goes_on_once_mended(app, job):
+    run = job.start(1)
+    with app.client.db.writing() as sql:
+        sql.run("UPDATE giveway_runs SET terms = '!' || terms")
+    with pytest.raises(giveway.StorageError, match="is damaged"):
+        run.stop()
+    with app.client.db.writing() as sql:
+        sql.run("UPDATE giveway_runs SET terms = substr(terms, 2)")
+    assert job(2) == 2
     assert run.result() == 1
 
 

@@ -76,6 +76,7 @@ values = st.recursive(
 
 @quickly
 @given(templates, values, values)
+@example("{a:c}", 0xD800, None)
 @example("{a.__class__}", "text", None)
 def test_any_key_template_makes_a_storable_key_or_is_refused(template, a, b):
     try:

@@ -39,6 +39,7 @@ class FlowSpec(Struct, frozen=True, omit_defaults=True):
         values = json.loads(self.key_defaults) | json.loads(params)  # msgspec refuses Infinity
         try:
             key = _KeyFormatter().vformat(self.key, (), values)
+            key.encode()  # `{n:c}` can make half a character
         except (LookupError, OverflowError, TypeError, ValueError) as error:
             raise InvalidInput(
                 f"The key {self.key!r} of flow {self.name!r} cannot be made from its parameters: "

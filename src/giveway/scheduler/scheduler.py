@@ -46,6 +46,7 @@ class Scheduler:
         self._watchers = Watchers()
         self._left: list[int] = []  # clients whose receipts can go
         self._unwritten: Batch = []  # workers' reports that a failed commit has held up
+        self._complaint = ""
         self.ledger: Ledger | None = None
 
     def process(self, batch: Batch, now: float) -> Iterable[Peer]:
@@ -56,13 +57,22 @@ class Scheduler:
         while True:
             try:
                 with self._db.writing() as sql:
-                    answers = self._carry_out(sql, batch, now)
+                    try:
+                        answers = self._carry_out(sql, batch, now)
+                    except msgspec.DecodeError as error:
+                        raise StorageError(
+                            f"{self._db.name} is damaged: a live run or a flow cannot be read "
+                            f"({error}). Restore it from a backup."
+                        ) from None
+                self._complaint = ""
                 return self._publish(answers, refused)
             except _Poisoned as poisoned:
                 self.ledger = None
                 refused += _set_aside(batch, poisoned)
             except StorageError as error:
-                log.error("%s", error)
+                if str(error) != self._complaint:  # it is tried twice a second
+                    log.error("%s", error)
+                self._complaint = str(error)
                 self.ledger = None
                 # A worker gets no reply now, as that would settle its earlier reports too.
                 self._unwritten = [
