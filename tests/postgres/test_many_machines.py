@@ -3,7 +3,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from support.site import LEASE
 
 import giveway
 
@@ -82,11 +81,11 @@ def test_a_worker_frozen_past_its_lease_starts_no_further_step(fleet):
 
 
 def test_steps_that_outlast_many_leases_execute_once_even_holding_the_gil(fleet):
-    fleet.site.env["GIVEWAY_LEASE"] = str(LEASE / 2)
+    fleet.site.env["GIVEWAY_LEASE"] = "2"
     fleet.add(), fleet.add()
     long = fleet.job.start("a")
     fleet.sees("begin-a")
-    fleet.hogging.start(round(5 * LEASE / 2)).result()
+    fleet.hogging.start(5 * 2).result()
     fleet.open("a")
     long.result()
     assert fleet.notes() == ["first-a", "begin-a", "hog", "last-a"]

@@ -1,8 +1,6 @@
 """What a process holds on the server, and what happens when it is taken away."""
 
 import gc
-import os
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -166,15 +164,19 @@ def test_mail_lost_in_a_crash_that_a_pooler_hid_strands_no_run(fleet, admin):
     assert sorted(fleet.notes()) == [f"{s}-{n}" for s in ("begin", "first", "last") for n in "ab"]
 
 
-def test_a_worker_whose_keeper_was_killed_goes_on(app, monkeypatch):
-    monkeypatch.setenv("GIVEWAY_LEASE", str(LEASE / 3))
+def test_a_worker_whose_keeper_was_killed_gets_another(app, monkeypatch):
+    monkeypatch.setenv("GIVEWAY_LEASE", str(LEASE))
     step = app.step(name="step")(lambda: "ran")
     work = app.flow(name="work")(lambda: step())
     known = set(psutil.Process().children())
-    with app.worker():
+
+    def keepers():
         started = set(psutil.Process().children()) - known
-        (keeper,) = [child for child in started if child.cmdline()[-1].endswith("keeper")]
-        os.kill(keeper.pid, signal.SIGKILL)
-        until(lambda: not keeper.is_running() or keeper.status() == psutil.STATUS_ZOMBIE)
-        until(lambda: not any(leases.workers(app.client.db).values()), "its lease to run out")
+        return [child for child in started if "keeper" in "".join(child.cmdline())]
+
+    with app.worker():
+        (keeper,) = until(keepers)
+        known.add(keeper)
+        keeper.kill()
+        until(keepers, "another keeper")
         assert work.start().result() == "ran"

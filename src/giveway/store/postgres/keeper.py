@@ -1,7 +1,7 @@
-"""Renews a worker's lease from a process of its own, which a step holding the GIL cannot silence.
+"""Keeps a worker's lease: from a thread, and while a step holds the GIL, from a small process.
 
-It renews only while the worker is alive and not frozen. It writes to a file until when the lease
-is sure to hold, so that the worker can tell before each step without a round trip.
+That process renews only for a worker that is alive and not frozen. Both write to a file until when
+the lease is sure to hold, so that the worker can tell before each step without a round trip.
 """
 
 import json
@@ -14,6 +14,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from giveway.store.postgres.database import Postgres
 
 _STANDING = struct.Struct("dq")  # until when, on the monotonic clock; how often it has lapsed
+_OVERDUE = 0.7  # of the lease is left when the thread has missed its turn
 
 
 class KeptLease:
@@ -36,6 +38,7 @@ class KeptLease:
         self._keeper: subprocess.Popen[bytes] | None = None
         self._fd: int | None = None
         self._hiring = threading.Lock()
+        self._closed = threading.Event()
         forking.disown_in_children(self)
 
     def open(self) -> None:
@@ -48,6 +51,17 @@ class KeptLease:
         leases.renew_worker(self._db, self._worker_id)
         os.pwrite(self._fd, _STANDING.pack(until, 0), 0)
         self._hire()
+        threading.Thread(target=self._keep_up, name="giveway-lease", daemon=True).start()
+
+    def _keep_up(self) -> None:
+        from giveway.store.postgres import leases
+
+        while not self._closed.wait(leases.length() / 5):
+            with self._hiring, suppress(GivewayError):
+                if self._fd is not None and self._keeper is not None:
+                    if self._keeper.poll() is not None:  # it was killed
+                        self._hire()
+                    _renew(self._db, self._worker_id, self._fd, leases.length())
 
     def _hire(self) -> None:
         from giveway.store.postgres import leases
@@ -70,16 +84,12 @@ class KeptLease:
         if self._fd is None:
             return None
         until, lapses = _STANDING.unpack(os.pread(self._fd, _STANDING.size, 0))
-        if time.monotonic() < until:
-            return int(lapses)
-        with self._hiring:
-            if self._keeper is not None and self._keeper.poll() is not None:  # it was killed
-                self._hire()
-        return None
+        return int(lapses) if time.monotonic() < until else None
 
     def close(self) -> None:
         from giveway.store.postgres import leases
 
+        self._closed.set()
         with self._hiring:
             if self._keeper is not None:
                 self._keeper.kill()
@@ -100,38 +110,45 @@ class KeptLease:
             self._keeper.stdin.close()
 
 
-def _keep(url: str, worker_id: str, fd: int, trees: str, length: float, pid: int) -> None:
-    def worker_has_died() -> bool:
-        return bool(select.select([sys.stdin], [], [], length / 4)[0])
+def _renew(db: "Postgres", worker_id: str, fd: int, length: float) -> None:
+    from giveway.store.postgres import leases
 
-    died = worker_has_died()  # a short-lived worker is gone before the imports below cost anything
-    import psutil
+    asked = time.monotonic()
+    leases.renew_worker(db, worker_id)
+    until, lapses = _STANDING.unpack(os.pread(fd, _STANDING.size, 0))
+    os.pwrite(fd, _STANDING.pack(asked + length, lapses + (time.monotonic() >= until)), 0)
+
+
+def _stand_by(url: str, worker_id: str, fd: int, trees: str, length: float, pid: int) -> None:
+    """It imports nothing until it is needed: psycopg would be three quarters of its memory."""
+
+    @cache
+    def db() -> "Postgres":
+        from giveway.store.postgres.database import Postgres
+
+        return Postgres(url, create=False, check=False)
+
+    while not select.select([sys.stdin], [], [], length / 10)[0]:
+        until, _ = _STANDING.unpack(os.pread(fd, _STANDING.size, 0))
+        if until - time.monotonic() < _OVERDUE * length:
+            import psutil
+
+            with suppress(GivewayError, psutil.Error):
+                if psutil.Process(pid).status() != psutil.STATUS_STOPPED:
+                    _renew(db(), worker_id, fd, length)
 
     from giveway.store.folder import RunFolder
     from giveway.store.postgres import leases
-    from giveway.store.postgres.database import Postgres
 
-    db = Postgres(url, create=False, check=False)
-    until, lapses = _STANDING.unpack(os.pread(fd, _STANDING.size, 0))
-    while not died:
-        with suppress(GivewayError, psutil.Error):
-            if psutil.Process(pid).status() != psutil.STATUS_STOPPED:
-                asked = time.monotonic()
-                leases.renew_worker(db, worker_id)
-                lapses += time.monotonic() >= until
-                until = asked + length
-                os.pwrite(fd, _STANDING.pack(until, lapses), 0)
-        died = worker_has_died()
     # Its programs first: once the lease is gone, its runs may resume on another machine.
     guardian.sweep(Path(trees))
     with suppress(GivewayError):
-        leases.end_worker(db, worker_id)
-        folder = RunFolder(Path(trees).parent)
-        folder.clear_away(f"worker-{worker_id}")
+        leases.end_worker(db(), worker_id)
+        RunFolder(Path(trees).parent).clear_away(f"worker-{worker_id}")
 
 
 if __name__ == "__main__":
     # A service manager may send it to every process, and a worker that drains needs its lease.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if line := sys.stdin.readline():
-        _keep(*json.loads(line))
+        _stand_by(*json.loads(line))
