@@ -93,7 +93,8 @@ def queue(request):
 
 
 @pytest.fixture(scope="package")
-def browser():
+def window():
+    """Shared, since a new one costs Chromium more than most tests do."""
     if (chromium := shutil.which("chromium")) is None:
         pytest.skip("sudo apt-get install --no-install-recommends chromium")
     from playwright.sync_api import expect, sync_playwright
@@ -101,14 +102,18 @@ def browser():
     # An idle page looks again after 30 s. A longer wait would hide a dead stream.
     expect.set_options(timeout=25_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+        context = browser.new_context(
+            timezone_id="Asia/Tokyo", locale="en-GB", reduced_motion="reduce"
+        )
+        context.new_page()  # the window would close with its last tab
+        yield context
 
 
 @pytest.fixture
-def blank_page(browser):
+def blank_page(window):
     """A fault of the script, or anything that the security policy refuses, fails the test."""
-    context, faults = browser.new_context(timezone_id="Asia/Tokyo", locale="en-GB"), []
-    page = context.new_page()
+    page, faults = window.new_page(), []
     page.on("pageerror", lambda error: faults.append(str(error)))
     page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
     page.on(
@@ -116,7 +121,8 @@ def blank_page(browser):
         lambda sent: urlsplit(sent.url).hostname in ("127.0.0.1", None) or faults.append(sent.url),
     )
     yield page
-    context.close()
+    page.close()
+    window.clear_cookies()
     assert not faults
 
 
