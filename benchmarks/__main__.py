@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import compare, postgres, processes, rig, slow_disk
-from benchmarks.costs import backlog, graph, overheads, probe, scaling, throughput
+from benchmarks.costs import backlog, graph, overheads, probe, scaling, throughput, wide
 from benchmarks.driving import Failed
 from benchmarks.tally import FAILED, Row, Tally, table
 from giveway import GivewayError
@@ -23,6 +23,7 @@ BENCHMARKS = {name: partial(compare.play, name) for name in compare.WORKLOADS} |
     "probe": probe.play,
     "graph": graph.play,
     "backlog": backlog.play,
+    "wide": wide.play,
     "workers": throughput.workers,
     "sustained": throughput.sustained,
 }

@@ -4,6 +4,7 @@ Client, scheduler and worker share this process, and the cost is its CPU time.
 """
 
 import asyncio
+import io
 import time
 from contextlib import closing, contextmanager, redirect_stdout
 
@@ -181,7 +182,7 @@ def logs(app, size, counted):
         for number in range(size):
             print("line", number)
 
-    with open("/dev/null", "w") as null, redirect_stdout(null), app.worker(), counted():  # noqa: PTH123
+    with redirect_stdout(io.StringIO()), app.worker(), counted():
         run = chatty.start()
         run.result()
     d.verify("lines", len(run.logs()), size)

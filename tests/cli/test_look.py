@@ -145,3 +145,10 @@ def test_help_imports_no_other_library_than_typer(site):
     assert "typer" in imported
     heavy = {"rich", "pydantic", "msgspec", "sqlite3", "asyncio", "fastapi", "giveway.operations"}
     assert not heavy & imported
+
+
+def test_common_options_may_stand_before_the_command(site):
+    run = site.app.flow(name="work")(lambda: None).start()
+    del site.env["GIVEWAY_DB"]
+    shown = site.cli("--db", site.db, "--json", "show", "--", run.id).stdout
+    assert json.loads(shown)["flow"] == "work"

@@ -19,14 +19,24 @@ _FIRST = ["demo", "init", "start", "worker", "serve", "look", "control", "task",
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    program = typer.main.get_command(_program(sys.argv[1] if sys.argv[1:] else None))
-    if any(re.match(r"-\.?\d", word) for word in sys.argv[1:]):
+    words = _options_last(sys.argv[1:])
+    program = typer.main.get_command(_program(words[0] if words else None))
+    if any(re.match(r"-\.?\d", word) for word in words):
         _take_negative_numbers(program)
     try:
-        program.main(prog_name="giveway")
+        program.main(words, prog_name="giveway")
     except GivewayError as error:
         output.remark(str(error))
         sys.exit(2 if isinstance(error, InvalidInput) else 1)
+
+
+def _options_last(words: list[str]) -> list[str]:
+    """Options that nearly every command takes may stand before it, as with git."""
+    count = 0
+    while words[count:] and words[count].partition("=")[0] in ("--db", "--flows", "--json"):
+        count += 2 if words[count] in ("--db", "--flows") else 1
+    end = max(words.index("--") if "--" in words else len(words), count)
+    return words[count:end] + words[:count] + words[end:]
 
 
 def _program(called: str | None) -> typer.Typer:
