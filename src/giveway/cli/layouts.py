@@ -5,6 +5,7 @@ from typing import Any
 
 from giveway.cli import phrases
 from giveway.cli.output import fields, one_line, table, uncoloured
+from giveway.common.wording import compact
 
 View = dict[str, Any]
 
@@ -49,14 +50,15 @@ def run(view: View, steps: View) -> str:
             ("Lent by", view["lent_by"] and f"run {view['lent_by']}"),
             ("Children", phrases.tally(view["children"])),
             ("Blockers", "\n".join(map(_blocker, view["blockers"]))),
+            ("More blockers", view["blocker_count"] - len(view["blockers"]) or None),
             ("Params", phrases.params(view["params"])),
-            ("Mapping", view.get("jdm_info") and phrases.value(view["jdm_info"])),
+            ("Mapping", view.get("jdm_info") and compact(view["jdm_info"])),
             ("Queued by", view["queued_by_text"]),
             ("Created", phrases.local_time(view["created_at"])),
             ("Began", phrases.local_time(view["began_at"])),
             ("Ended", phrases.local_time(view["ended_at"])),
             ("Took", phrases.took(view["began_at"], view["ended_at"])),
-            ("Result", phrases.value(view["result"]) if view["status"] == "done" else None),
+            ("Result", compact(view["result"]) if view["status"] == "done" else None),
             ("Stop reason", view["stop_reason"]),
             ("Error", view["error"] and view["error"].rstrip()),
         ]
@@ -197,7 +199,7 @@ def _in_queue(run: View) -> View:
 
 
 def _step(step: View) -> View:
-    outcome = step["error"].partition("\n")[0] if step["error"] else phrases.value(step["result"])
+    outcome = step["error"].partition("\n")[0] if step["error"] else compact(step["result"])
     return {
         "step": step["name"],
         "status": step["status"],

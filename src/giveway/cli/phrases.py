@@ -1,17 +1,13 @@
 """Small pieces of wording that several commands share."""
 
-import json
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
 from giveway.cli.output import one_line
+from giveway.common.wording import compact
 
 _NAMED = 10  # ids in one list
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def some(ids: Iterable[object]) -> str:
@@ -28,12 +24,8 @@ def tally(counts: Mapping[Any, int]) -> str:
     return ", ".join(f"{count:,} {status(name)}" for name, count in counts.items() if count)
 
 
-def value(data: object) -> str:
-    return json.dumps(data, ensure_ascii=False)
-
-
 def params(values: Mapping[str, object], width: int | None = None) -> str:
-    return one_line(" ".join(f"{name}={value(data)}" for name, data in values.items()), width)
+    return one_line(" ".join(f"{name}={compact(data)}" for name, data in values.items()), width)
 
 
 def local_time(moment: str | None, form: str = "%Y-%m-%d %H:%M:%S") -> str | None:

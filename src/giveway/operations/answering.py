@@ -11,7 +11,7 @@ from giveway.store.database import Sql
 
 def open_question(sql: Sql, run_id: int, name: str | None = None) -> View:
     """The run's oldest open question. With `name`, it must be that one."""
-    run = runs.get(sql, run_id)
+    run = runs.close_look(sql, run_id, 0)
     question: View | None = run["question"]
     if question is None:
         raise Refused(f"Run {run_id} has no open question: it is {run['status']}.")

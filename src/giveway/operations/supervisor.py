@@ -4,12 +4,7 @@ When flow files change it starts a new generation of children. The old one retir
 new one works, so an edit that cannot be loaded stops nothing.
 """
 
-import json
 import logging
-import os
-import signal
-import socket
-import subprocess
 import threading
 import time
 from collections.abc import Callable
@@ -18,6 +13,7 @@ from queue import Empty, SimpleQueue
 
 from giveway.common.errors import GivewayError
 from giveway.operations import lifeline
+from giveway.operations.child_process import ENDED, ChildProcess
 from giveway.operations.client import Client
 from giveway.operations.hosting import Candidate
 
@@ -26,65 +22,28 @@ log = logging.getLogger("giveway")
 _KILL_AFTER = 10.0  # seconds past the grace period
 _STEADY_AFTER = 10.0  # a child that lived this long is restarted at once
 _MAX_RESTART_DELAY = 5.0
-_ENDED = "ended"
 
-News = tuple["_Child", str, str]  # who, one of the lifeline's kinds or `_ENDED`, and the text
+News = tuple["_Child", str, str]  # who, one of the lifeline's kinds or `ENDED`, and the text
 
 
-class _Child:
+class _Child(ChildProcess):
     def __init__(self, command: list[str], generation: int, tell: Callable[[News], None]) -> None:
-        self._lifeline, theirs = socket.socketpair()
-        env = {**os.environ, lifeline.VARIABLE: str(theirs.fileno())}
-        env.pop("GIVEWAY_TOKEN", None)  # or whatever a step starts would be an admin
-        with theirs:
-            # Its own process group: Ctrl-C reaches only us, and all that it starts can be killed.
-            self.process = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                env=env,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
         self.generation = generation
         self.began = time.monotonic()
         self.may_have_runs = False
         self.is_retiring = False
-        for job in (self._listen, self._reap):
-            threading.Thread(target=job, args=(tell,), daemon=True).start()
+        super().__init__(command, tell)
 
     def begin(self) -> None:
         self.may_have_runs = True
-        self._order(lifeline.BEGIN)
+        self.order(lifeline.BEGIN)
 
     def retire(self) -> None:
         self.is_retiring = True
         if self.may_have_runs:
-            self._order(lifeline.RETIRE)
+            self.order(lifeline.RETIRE)
         else:
             self.kill_group()
-
-    def kill_group(self) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-
-    def bury(self) -> None:
-        self._lifeline.close()
-
-    def _order(self, order: bytes) -> None:
-        with suppress(OSError):  # it has ended, as `_reap` will tell
-            self._lifeline.sendall(order)
-
-    def _listen(self, tell: Callable[[News], None]) -> None:
-        with suppress(OSError, ValueError), self._lifeline.makefile("rb") as stream:
-            for line in stream:
-                kind, text = json.loads(line)
-                tell((self, kind, text))
-
-    def _reap(self, tell: Callable[[News], None]) -> None:
-        status = self.process.wait()
-        self.kill_group()
-        fate = f"exit status {status}" if status >= 0 else f"{signal.strsignal(-status)}"
-        tell((self, _ENDED, fate))
 
 
 class Supervisor:
@@ -129,7 +88,7 @@ class Supervisor:
             self._drain()
 
     def _hear(self, child: _Child, kind: str, text: str) -> None:
-        if kind == _ENDED:
+        if kind == ENDED:
             self._bury(child)
             if not child.is_retiring:
                 self._replace(child, text)
@@ -180,7 +139,7 @@ class Supervisor:
                 news = self._news.get(timeout=max(deadline - time.monotonic(), 0))
                 if news is None:
                     break
-                if news[1] == _ENDED:
+                if news[1] == ENDED:
                     self._bury(news[0])
 
     def _start_generation(self) -> None:

@@ -20,6 +20,7 @@ from giveway.cli.options import (
 )
 from giveway.cli.place import Place, asker, only_project
 from giveway.common.errors import GivewayError, InvalidInput
+from giveway.common.wording import compact, counted
 
 commands = typer.Typer()
 
@@ -113,7 +114,7 @@ def answer(
         raise refusals[-1]
     place.send(command)
     view = place.read(runs.get, run_id)
-    output.present(view, as_json, f"Answered {asked['question']!r} with {phrases.value(reading)}.")
+    output.present(view, as_json, f"Answered {asked['question']!r} with {compact(reading)}.")
     place.mention_missing_worker(run_id)
 
 
@@ -187,7 +188,7 @@ def slots(
         others = (name for its, name in known if its == project)
         output.remark(f"{unknown('earlier queue', queue, others)} It has been made.")
     view = place.read(queues.get, project, queue)
-    output.present(view, as_json, f"Queue {queue} has {phrases.counted(view['slots'], 'slot')}.")
+    output.present(view, as_json, f"Queue {queue} has {counted(view['slots'], 'slot')}.")
 
 
 def _hold(place: Place, flow: str, project: str | None, *, held: bool) -> Any:

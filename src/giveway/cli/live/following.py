@@ -14,11 +14,12 @@ import typer
 
 from giveway.api.escort import see_through
 from giveway.api.run import Run
-from giveway.cli import layouts, output, phrases
+from giveway.cli import layouts, output
 from giveway.cli.live.family import Family
 from giveway.cli.live.lines import Lines
 from giveway.cli.place import asker, question_in
 from giveway.common.commands import Explain, StopRun
+from giveway.common.wording import compact
 from giveway.operations.views.shapes import View
 from giveway.workers.scope import CURRENT
 
@@ -66,7 +67,7 @@ def conclude(view: View, as_json: bool) -> None:
     if as_json:
         output.write_json(view)
     elif result is not None:
-        output.write(result if isinstance(result, str) else phrases.value(result))
+        output.write(result if isinstance(result, str) else compact(result))
     if view["status"] != "done":
         output.remark(layouts.bad_ending(view))
         raise typer.Exit(1)

@@ -22,6 +22,7 @@ from giveway.cli.options import (
 )
 from giveway.cli.place import Place, asker
 from giveway.common.errors import InvalidInput
+from giveway.common.wording import counted
 
 commands = typer.Typer()
 
@@ -152,7 +153,7 @@ def import_graph(
         output.write_json({"items": items, "next": None, "ids": named})
         return
     span = f"{ids[0]} to {ids[-1]}" if len(ids) > 1 else ids[0]
-    output.write(f"Added {phrases.counted(len(ids), 'task')}: {span}.")
+    output.write(f"Added {counted(len(ids), 'task')}: {span}.")
     if plan is not None:
         output.write(f"The plan is task {ids[0]}. `giveway task run {ids[0]}` runs it.")
 
