@@ -26,7 +26,8 @@ class Current:
     @property
     def step_key(self) -> str:
         """The same on every attempt at this call of this step: an idempotency key."""
-        name = f"{self._execution.worker.database_id} {self.run_id} {self._scope.step}"
+        call = f"{self._scope.step} {self._scope.digest}"
+        name = f"{self._execution.worker.database_id} {self.run_id} {call}"
         return hashlib.blake2b(name.encode(), digest_size=16).hexdigest()
 
     @property

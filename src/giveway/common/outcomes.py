@@ -20,6 +20,11 @@ STEP = "step"
 CALL = "call"  # a start, or any other command; the remaining kinds are `WaitKind`s
 
 
+# Ends the name of an outcome that came after a failure which a retry has forgotten. The flow may
+# take another way now, so such an outcome goes to a call with its arguments, whatever the count.
+LOOSE = "~"
+
+
 class Outcome(Struct, array_like=True, gc=False):
     seq: int
     name: str  # what was called and the how-manieth time, such as "fetch#2"
@@ -30,6 +35,14 @@ class Outcome(Struct, array_like=True, gc=False):
     attempt: int = 1
     started_at: float = 0.0
     ended_at: float = 0.0
+
+    @property
+    def label(self) -> str:
+        return self.name.rpartition("#")[0]
+
+    @property
+    def is_loose(self) -> bool:
+        return LOOSE in self.name.rpartition("#")[2]
 
 
 class Failure(Struct, omit_defaults=True):

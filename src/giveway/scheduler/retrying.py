@@ -4,7 +4,7 @@ import msgspec
 
 from giveway.common.commands import RetryRun
 from giveway.common.errors import GivewayError, Refused, unknown
-from giveway.common.outcomes import CALL, Outcome, Result
+from giveway.common.outcomes import CALL, LOOSE, Outcome, Result
 from giveway.common.status import Status, WaitKind
 from giveway.kernel import lifecycle
 from giveway.kernel.model import Run
@@ -52,22 +52,27 @@ def _place_of(stored: list[Outcome], step: str | None) -> int | None:
     if step is None:
         return None
     for outcome in stored:
-        if step in (outcome.name, outcome.name.rpartition("#")[0]):
+        if step in (outcome.name, outcome.name.rpartition(LOOSE)[0], outcome.label):
             return outcome.seq
-    raise unknown("stored step", step, {outcome.name.rpartition("#")[0] for outcome in stored})
+    raise unknown("stored step", step, {outcome.label for outcome in stored})
 
 
 def _keep_what_is_done(ledger: Ledger, run: Run, first_dropped: int | None) -> set[int]:
     """Answers the ids of the children whose starts are kept."""
-    started, dropped = set(), []
+    started, dropped, loosened, has_failed = set(), [], {}, False
     for outcome in outcomes.after(ledger.sql, run.id):
         run.outcomes = max(run.outcomes, outcome.seq)
+        has_failed |= outcome.status in (Result.FAILED, Result.TIMED_OUT)
         is_late = first_dropped is not None and outcome.seq >= first_dropped
         if is_late or outcome.status is not Result.DONE or outcome.kind == WaitKind.BACKOFF:
             dropped.append(outcome.seq)
-        elif outcome.kind == CALL and outcome.name.startswith("start "):
+            continue
+        if has_failed and not outcome.is_loose:
+            loosened[outcome.seq] = f"{outcome.name}{LOOSE}{outcome.seq}"
+        if outcome.kind == CALL and outcome.name.startswith("start "):
             started.update(msgspec.json.decode(outcome.value))
     outcomes.remove(ledger.sql, run.id, dropped)
+    outcomes.rename(ledger.sql, run.id, loosened)
     return started
 
 

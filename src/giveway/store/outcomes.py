@@ -46,3 +46,8 @@ def last_seqs(sql: Sql, run_ids: Iterable[int]) -> dict[int, int]:
 def remove(sql: Sql, run_id: int, seqs: Iterable[int]) -> None:
     statement = "DELETE FROM giveway_outcomes WHERE run_id = ? AND seq = ?"
     sql.run_many(statement, [(run_id, seq) for seq in seqs])
+
+
+def rename(sql: Sql, run_id: int, names: dict[int, str]) -> None:
+    statement = "UPDATE giveway_outcomes SET name = ? WHERE run_id = ? AND seq = ?"
+    sql.run_many(statement, [(name, run_id, seq) for seq, name in names.items()])

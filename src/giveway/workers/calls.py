@@ -101,7 +101,8 @@ async def step(port: Port, code: StepCode, args: tuple[Any, ...], kwargs: dict[s
     execution = port.execution
     execution.check()
     journal = execution.journal
-    name, fingerprint = journal.name(code.name), digest((args, kwargs))
+    fingerprint = digest((args, kwargs))
+    name = journal.name(code.name, fingerprint)
     fresh: Came | None = None
     while name not in journal.undelivered:
         attempt = 1
@@ -130,7 +131,8 @@ async def call(port: Port, label: str, arguments: object, command: Change) -> An
     execution = port.execution
     execution.check()
     journal = execution.journal
-    name, fingerprint = journal.name(label), digest(arguments)
+    fingerprint = digest(arguments)
+    name = journal.name(label, fingerprint)
     if name not in journal.undelivered:
         run, after = (execution.run_id, execution.epoch), journal.read_up_to
         answer = execution.ask(reports.Once(*run, after, name, fingerprint, command))
@@ -141,7 +143,7 @@ async def call(port: Port, label: str, arguments: object, command: Change) -> An
 async def wait(port: Port, spec: reports.WaitSpec) -> Outcome:
     """`spec.name` is a label; it gets its count here."""
     port.execution.check()
-    spec.name = port.execution.journal.name(spec.name)
+    spec.name = port.execution.journal.name(spec.name, spec.digest)
     return await _wait(port, spec)
 
 
@@ -202,7 +204,7 @@ async def _attempt(
     """Run the step once, and store how it went."""
     execution = port.execution
     outcome = Outcome(0, name, STEP, fingerprint, Result.DONE, "", attempt, time.time())
-    scope, tracer = Scope(execution, name, attempt), execution.code.tracer
+    scope, tracer = Scope(execution, name, attempt, fingerprint), execution.code.tracer
     body = _body(port, code, scope, args, kwargs)
     value, error = await (body if tracer is None else tracer.step(scope, body))
     if error is not None and execution.leaving is not None:

@@ -1,6 +1,7 @@
 """One execution's view of its run's stored outcomes."""
 
 import time
+from collections import deque
 from collections.abc import Callable
 
 from giveway.common.errors import StorageError
@@ -16,6 +17,7 @@ class Journal:
         self._db = db
         self._run_id = run_id
         self._calls: dict[str, int] = {}
+        self._loose: dict[tuple[str, str], deque[str]] = {}
         self.read_up_to = 0
         self.undelivered: dict[str, Outcome] = {}
         self.failed_attempts: dict[str, Outcome] = {}  # each unfinished step's latest
@@ -23,15 +25,23 @@ class Journal:
         self._replayed_up_to = 0
         self.on_news: Callable[[Outcome], None] | None = None
 
-    def name(self, label: str) -> str:
+    def name(self, label: str, digest: str) -> str:
         """Calls are known by name and count, so code that adds another step still fits."""
         count = self._calls[label] = self._calls.get(label, 0) + 1
-        return f"{label}#{count}"
+        name = f"{label}#{count}"
+        if self._loose and name not in self.undelivered and self._loose.get((label, digest)):
+            return self._loose[label, digest].popleft()
+        return name
 
     def recall(self) -> None:
         """Read what earlier executions stored."""
         self.catch_up()
         self.replays, self._replayed_up_to = len(self.undelivered), self.read_up_to
+        for outcome in self.undelivered.values():
+            if outcome.is_loose:
+                self._loose.setdefault((outcome.label, outcome.digest), deque()).append(
+                    outcome.name
+                )
 
     def deliver(self, name: str) -> Outcome:
         outcome = self.undelivered.pop(name)

@@ -35,6 +35,7 @@ class Parcel:
     order: Execute
     step: str | None
     attempt: int
+    digest: str
     database: str
     database_location: str
     database_id: str
@@ -110,6 +111,7 @@ def _parcel(call: bytes, scope: Scope) -> Parcel:
         scope.execution.order,
         scope.step,
         scope.attempt,
+        scope.digest,
         worker.db.name,
         worker.db.location,
         worker.database_id,

@@ -23,12 +23,25 @@ class Interrupt(KeyboardInterrupt):
 class Scope:
     """A flow's body, or one attempt at a step."""
 
-    __slots__ = ("_lock", "attempt", "deadline", "execution", "fired", "step", "thread", "told")
+    __slots__ = (
+        "_lock",
+        "attempt",
+        "deadline",
+        "digest",
+        "execution",
+        "fired",
+        "step",
+        "thread",
+        "told",
+    )
 
-    def __init__(self, execution: Execution, step: str | None, attempt: int) -> None:
+    def __init__(
+        self, execution: Execution, step: str | None, attempt: int, digest: str = ""
+    ) -> None:
         self.execution = execution
         self.step = step
         self.attempt = attempt
+        self.digest = digest  # of the step's arguments
         self.told = False
         self.deadline: float | None = None  # on the monotonic clock
         self.thread: int | None = None  # set while it may be interrupted

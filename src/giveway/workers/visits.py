@@ -24,7 +24,7 @@ class Visit:
         self._parcel, self._post = parcel, post
         self.order, self.run_id = parcel.order, parcel.order.run_id
         self.code = self
-        self.scope = Scope(cast(Any, self), parcel.step, parcel.attempt)
+        self.scope = Scope(cast(Any, self), parcel.step, parcel.attempt, parcel.digest)
         self.worker = SimpleNamespace(
             db=SimpleNamespace(name=parcel.database, location=parcel.database_location),
             database_id=parcel.database_id,
