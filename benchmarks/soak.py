@@ -26,6 +26,7 @@ import psutil
 
 from benchmarks.driving import Failed, kill_family, until
 from benchmarks.postgres import free_port
+from giveway.store.runs import PARAMS
 
 FLOWS = ["plain"] * 3 + ["keyed", "keyed", "parent", "sleepy", "shell", "branching", "branching"]
 RUNS_PER_START = 1.2  # a parent has two children
@@ -164,7 +165,7 @@ def soak(seconds, rate, ballast=0, samples=30, at_least=0):
                 job.result()
             until(lambda: not it.count("runs", "ended_at IS NULL"), every=0.1)
             until(lambda: it.events_heard == it.count("events"), every=0.1)
-            right = "status = 'done' AND result = CAST(json_extract(params, '$.number') AS TEXT)"
+            right = f"status = 'done' AND result = CAST(json_extract({PARAMS}, '$.number') AS TEXT)"
             runs, good = it.count("runs"), it.count("runs", right)
             if runs != good or it.started != it.count("runs", "parent_id IS NULL"):
                 raise Failed(f"{it.started} starts made {runs} runs, and {good} were right.")
