@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import time
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
@@ -58,11 +59,16 @@ class Scope:
         self.thread = threading.get_ident()
 
     def shield(self) -> None:
-        """After this returns, no interrupt lands. One may still land inside the call."""
+        """On the exposed thread. No interrupt lands after it returns; one may inside the call."""
         with self._lock:
             thread, self.thread = self.thread, None
             if self.fired and thread is not None:
-                _raise_in(thread, None)
+                # One that is still on its way is replaced by one that lands here. Withdrawing it
+                # would leave Python 3.11 checking for it for ever, which hangs a debugger.
+                with suppress(_Spent):
+                    _raise_in(thread, _Spent)
+                    while True:
+                        pass
 
     def interrupt_if_late(self, now: float) -> bool:
         """Answers whether it did. Code is interrupted once."""
@@ -76,12 +82,14 @@ class Scope:
         return True
 
 
-def _raise_in(thread: int, error: type[BaseException] | None) -> None:
-    """None withdraws an exception that has not landed yet."""
+class _Spent(BaseException):
+    pass
+
+
+def _raise_in(thread: int, error: type[BaseException]) -> None:
     import ctypes
 
-    exception = None if error is None else ctypes.py_object(error)
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), exception)
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(error))
 
 
 CURRENT: ContextVar[Scope | None] = ContextVar("giveway", default=None)
