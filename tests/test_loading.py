@@ -20,6 +20,8 @@ def load(tmp_path, monkeypatch):
     """Writes files and loads them in this process, which forgets their modules afterwards."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry])
+    for name in [name for name in sys.modules if name.partition(".")[0] == "flows"]:
+        monkeypatch.delitem(sys.modules, name)  # another test's
     known = set(sys.modules)
 
     def forget():

@@ -4,6 +4,7 @@ import json
 from itertools import pairwise
 from typing import NamedTuple
 
+from giveway.common.outcomes import LOOSE
 from giveway.kernel import levels
 from giveway.store.database import rows_for, scalar
 from simulation.naive.rules import Moment
@@ -63,11 +64,11 @@ def check_store(sql, world, also):
         sql.rows("SELECT run_id, name FROM giveway_waits"),
         [(run.id, name) for run in world.live for name in run.waits],
     )
+    outcomes = "SELECT run_id, name, status FROM giveway_outcomes WHERE run_id IN ({ids})"
     _same(
         "outcomes",
-        rows_for(
-            sql, "SELECT run_id, name, status FROM giveway_outcomes WHERE run_id IN ({ids})", ids
-        ),
+        # What a retry adds to a name is for the worker's replay, and no rule of scheduling.
+        [(run, name.partition(LOOSE)[0], how) for run, name, how in rows_for(sql, outcomes, ids)],
         [(run.id, *outcome) for run in runs for outcome in run.outcomes.items()],
     )
     _same(
