@@ -51,6 +51,8 @@ class Scheduler:
 
     def process(self, batch: Batch, now: float) -> Iterable[Peer]:
         """Fill the peers' outboxes, and answer those that should be sent now."""
+        if len(batch) == 1 and self._watch_at_once(*batch[0]):
+            return ()
         whole, self._unwritten = self._unwritten + batch, []
         batch = list(whole)
         refused: list[tuple[Peer, Reply]] = []
@@ -87,6 +89,17 @@ class Scheduler:
                 if not batch:
                     raise
                 return {**dict.fromkeys(self._one_by_one(batch, now, error)), **_post(refused, {})}
+
+    def _watch_at_once(self, peer: Peer, request: Request) -> bool:
+        """Waiting for live runs needs no transaction, which their ends would have to wait for."""
+        watch, ledger = request.body, self.ledger
+        if type(watch) is not Watch or ledger is None or self._unwritten:
+            return False
+        if not (watch.run_ids and all(run_id in ledger.state.runs for run_id in watch.run_ids)):
+            return False
+        peer.client = request.client
+        self._watchers.add(peer, request.seq, Watcher(ledger, watch))
+        return True
 
     def _one_by_one(self, batch: Batch, now: float, error: Exception) -> list[Peer]:
         """The writing failed on what some request brought. Find which, and let the others by."""

@@ -84,7 +84,8 @@ CREATE INDEX giveway_runs_ended ON giveway_runs (project, queue, ended_at)
     WHERE ended_at IS NOT NULL AND began_at IS NOT NULL;
 CREATE INDEX giveway_runs_flow ON giveway_runs (flow, id) WHERE ended_at IS NOT NULL;
 CREATE INDEX giveway_runs_trouble ON giveway_runs (status, id, project, flow, queue)
-    WHERE status IN ('needs_you', 'failed', 'stopped');
+    -- Not `IN`, for which SQLite would build a table at every write of a run.
+    WHERE status = 'needs_you' OR status = 'failed' OR status = 'stopped';
 CREATE INDEX giveway_runs_parent ON giveway_runs (parent_id, id) WHERE parent_id IS NOT NULL;
 CREATE INDEX giveway_runs_task ON giveway_runs (task_id, id) WHERE task_id IS NOT NULL;
 CREATE UNIQUE INDEX giveway_runs_once ON giveway_runs (project, flow, idempotency_key)

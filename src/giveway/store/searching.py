@@ -14,7 +14,7 @@ from giveway.store.database import Sql
 # A partial index is used only by a statement that repeats its condition.
 LIVE = "ended_at IS NULL"
 FINISHED = "ended_at IS NOT NULL AND began_at IS NOT NULL"
-TROUBLE = "status IN ('needs_you', 'failed', 'stopped')"
+TROUBLE = "(status = 'needs_you' OR status = 'failed' OR status = 'stopped')"
 
 _TROUBLED = (Status.NEEDS_YOU, Status.FAILED, Status.STOPPED)
 _UNDER_WAY = (Status.RUNNING, Status.STOPPING, Status.BLOCKED)

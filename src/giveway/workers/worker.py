@@ -30,6 +30,7 @@ from giveway.workers.warm import WARM_SECONDS, WarmRuns
 STOP_GRACE = 3.0  # seconds between telling a step to stop and interrupting it
 DRAIN_GRACE = 30.0
 _TICK = 0.05  # seconds between looks at deadlines and logs, while anything executes
+_LINGER = 20  # ticks
 _LAST_WORDS = 5.0  # seconds that leaving may wait for a scheduler
 
 
@@ -230,6 +231,7 @@ class Worker:
         self.closing.close()
 
     def _keep_time(self) -> None:
+        idle_ticks = 0
         while not self._left:
             self._busy.wait(WARM_SECONDS / 4 if self._warm.may_cool else None)
             time.sleep(_TICK)
@@ -238,7 +240,9 @@ class Worker:
                 for execution in self._warm.cooled(now):
                     self._forget(execution)
                 active = list(self._active)
-                if not (active or self._left):
+                # It lingers, since waking it would delay the very run that does so.
+                idle_ticks = 0 if active else idle_ticks + 1
+                if idle_ticks > _LINGER and not self._left:
                     self._busy.clear()
             for execution in active:
                 for scope in (execution.scope, *list(execution.steps)):

@@ -58,6 +58,11 @@ class Sqlite:
 
     posting = writing
 
+    def warm_up(self) -> None:
+        """For a process that is about to commit often."""
+        with self.writing():
+            self._wal.grow()
+
     def is_fault(self, error: Exception) -> bool:
         return files.is_fault(error)
 
@@ -215,9 +220,7 @@ class _Connection(SqliteSql):
         # and mostly unchanged.
         connection.execute("PRAGMA page_size = 1024")
         connection.execute("PRAGMA synchronous = FULL")
-        connection.execute(
-            "PRAGMA fullfsync = ON"
-        )  # on macOS, a plain fsync stops short of the disk
+        connection.execute("PRAGMA fullfsync = ON")  # on macOS, fsync stops short of the disk
         connection.execute("PRAGMA wal_autocheckpoint = 0")  # see `wal`
         connection.execute(f"PRAGMA journal_size_limit = {wal.USUAL_SIZE}")
         self._cursor = connection.cursor()

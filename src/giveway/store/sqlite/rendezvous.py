@@ -2,8 +2,9 @@
 
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+from giveway.common.errors import StorageError
 from giveway.store.folder import FileLock, RunFolder
 from giveway.store.sqlite.database import Sqlite
 
@@ -20,6 +21,8 @@ class LockTerm:
         self.release = lock.release
 
     def listen(self) -> socket.socket:
+        with suppress(StorageError):  # the first batch will report it
+            self.db.warm_up()
         return self._folder.listen(_SCHEDULER)
 
 

@@ -13,20 +13,38 @@ from pathlib import Path
 
 USUAL_SIZE = 4 * 2**20  # bytes; a log that starts anew is cut to this, and then written over
 _LARGE = 4 * USUAL_SIZE
+_BLOCK = 4096
+_LOOK_EVERY = 0.005  # seconds
 _ONE_TRY = 20  # milliseconds
 _PATIENCE = 1.0  # seconds for which readers may hold up the writer of a large log
 
 
 class Wal:
     def __init__(self, database: Path, lock_wait: float) -> None:
-        self._path = f"{database}-wal"
+        self._path = Path(f"{database}-wal")
+        self._next_look = 0.0
         self._lock_wait = int(lock_wait * 1000)
         self._tried_at = 0  # its size at the last checkpoint, until it has started anew
 
+    def grow(self) -> None:
+        """Under the write lock. A commit that lengthens the file takes twice as long to sync.
+
+        SQLite ignores what follows the last valid frame, and keeps no locks on this file.
+        """
+        with suppress(OSError), self._path.open("r+b", buffering=0) as log:
+            # In small writes, or the system would cache and later sync it in large pieces.
+            for _ in range((USUAL_SIZE - log.seek(0, os.SEEK_END)) // _BLOCK):
+                log.write(bytes(_BLOCK))
+            os.fsync(log.fileno())
+
     def trim(self, connection: sqlite3.Connection) -> None:
         """After a commit, which stands whatever happens here."""
+        # Not after each: asking for a file's size makes the system's next write to it dearer.
+        if (now := time.monotonic()) < self._next_look:
+            return
+        self._next_look = now + _LOOK_EVERY
         try:
-            size = os.stat(self._path).st_size  # noqa: PTH116 - on the path of every commit
+            size = self._path.stat().st_size
         except OSError:
             return
         if size < self._tried_at:
