@@ -50,7 +50,8 @@ def play(name, options, tally):
     for contender, driver in drivers.items():
         if tally.has_given_up(rows["value"], contender):
             continue
-        n = options.sized(workload.dbos_n if contender == "DBOS" else workload.n)
+        is_slow = contender == "DBOS" or (contender, name) == ("PgQueuer", "handoff")
+        n = options.sized(workload.dbos_n if is_slow else workload.n)
         try:
             output = processes.output_of(*driver, name, "-n", n, "--db", options.db)
             measured = json.loads(output.splitlines()[-1])

@@ -5,8 +5,11 @@ costs a round trip for each read and one more. It speaks psycopg's libpq layer d
 for each row of a batch cost more than the server's work on it.
 """
 
+import itertools
 import os
+import re
 import select
+import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -27,6 +30,9 @@ Statement = tuple[str, Sequence[Any]]
 BEGIN: Statement = ("BEGIN ISOLATION LEVEL READ COMMITTED", ())
 BEGIN_READING: Statement = ("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", ())
 
+ECHO = 0.01  # seconds after a ring at the inbox, when the scheduler looks there once more
+_ROWS_AT_ONCE = 8
+_PLAIN_INSERT = re.compile(r"INSERT [^?]* VALUES (\([?, ]*\))")
 _MAX_PREPARED = 500
 _MAX_HELD_BACK = 2000  # statements, so that a large batch is not built in memory twice over
 _ERRORS = (pq.ExecStatus.FATAL_ERROR, pq.ExecStatus.BAD_RESPONSE)
@@ -56,12 +62,15 @@ class Connection(PostgresSql):
         self._is_direct = False
         self._held_back: list[Statement] = []
         self._rings: list[Statement] = []
+        self._rang_at = 0.0  # at the inbox
+        self._unrung: Statement | None = None
         self._last: pq.abc.PGresult | None = None
         self._has_begun = self._needs_commit = self._only_reads = False
         forking.disown_in_children(self)
 
     def begin(self, opening: Sequence[Statement]) -> "Connection":
         self._held_back, self._rings, self._has_begun = list(opening), [], False
+        self._unrung = None
         self._needs_commit, self._only_reads = bool(opening), BEGIN_READING in opening
         return self
 
@@ -74,6 +83,7 @@ class Connection(PostgresSql):
         try:
             if error is None:
                 self._commit()
+                self._ring_if_late()
         except psycopg.Error as failure:
             error = failure
             if not is_fault(failure):
@@ -88,9 +98,14 @@ class Connection(PostgresSql):
         self._held_back.append((statement, params))
 
     def run_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
-        for row in rows:
-            self._held_back.append((statement, row))
-            if len(self._held_back) >= _MAX_HELD_BACK:
+        rest, is_plain_insert = iter(rows), _PLAIN_INSERT.fullmatch(statement)
+        while some := list(itertools.islice(rest, _ROWS_AT_ONCE)):
+            if is_plain_insert:  # starting a statement costs the server more than a row does
+                many = statement + f", {is_plain_insert[1]}" * (len(some) - 1)
+                self._held_back.append((many, [value for row in some for value in row]))
+            else:
+                self._held_back += [(statement, row) for row in some]
+            if len(self._held_back) >= _MAX_HELD_BACK // _ROWS_AT_ONCE:
                 self._exchange()
 
     def rows(self, statement: str, params: Sequence[Any] = ()) -> list[Row]:
@@ -102,7 +117,14 @@ class Connection(PostgresSql):
     def ring(self, address: str = "") -> None:
         # After the commit: transactions that notify hold one lock of the server's while they wait
         # for the disk. Should the ring be lost, listeners also look once a second.
-        (self._rings if self._needs_commit else self._held_back).append((RING, (channel(address),)))
+        ring, now = (RING, (channel(address),)), time.monotonic()
+        if not self._needs_commit:
+            self._held_back.append(ring)
+        elif not address and now - self._rang_at < ECHO / 2:
+            self._unrung = ring
+        else:
+            self._rings.append(ring)
+            self._rang_at = self._rang_at if address else now
 
     def listen(self, addresses: Iterable[str]) -> int | None:
         """A descriptor that is readable when one of these is rung; None through a pooler, which
@@ -153,6 +175,13 @@ class Connection(PostgresSql):
                     "have taken effect."
                 ) from None
             raise
+
+    def _ring_if_late(self) -> None:
+        """A start that has committed within the echo of the last ring needs none of its own."""
+        if self._unrung is not None and (now := time.monotonic()) - self._rang_at >= ECHO:
+            self._rang_at = now
+            with suppress(psycopg.Error):
+                self._pipeline([self._unrung])
 
     def _open(self) -> "psycopg.Connection[Any]":
         session = self._connect()

@@ -8,6 +8,7 @@ Each exchange keeps a row among the mailboxes. A crash of the server empties tha
 mail, which is how the loss is noticed behind a pooler that hides the crash.
 """
 
+import math
 import os
 import select
 import socket
@@ -59,6 +60,7 @@ class Exchange:
         self.address = address
         self.tunnels: dict[TunnelId, _Tunnel] = {}
         self.has_ended = False
+        self.alarm = math.inf  # when to `attend` though nothing has happened
         self._jobs: deque[Callable[[], None]] = deque()
         self._bell, self._ringer = socket.socketpair()
         self._ringer.setblocking(False)
@@ -121,7 +123,7 @@ class Exchange:
         renewed_at = time.monotonic()
         next_look, rest, heard = 0.0, _FAST_POLL, set[str]()
         while not self.has_ended:
-            wait = 0 if heard else max(next_look - time.monotonic(), 0)
+            wait = 0 if heard else max(min(next_look, self.alarm) - time.monotonic(), 0)
             sent = self._send(sql, self._readable(ear, wait))
             while self._jobs:
                 self._jobs.popleft()()
@@ -131,9 +133,12 @@ class Exchange:
                     f"UPDATE giveway_mailboxes SET expires_at = {_UNTIL} WHERE address = ?", mailbox
                 )
                 renewed_at = now
-            rung = None if now >= next_look else heard | sql.rings()
+            heard |= sql.rings()
+            rung = None if now >= next_look else heard
             got = self._receive(sql) if rung is None or self.address in rung else False
             self.attend(sql, rung)
+            if rung is None and heard:
+                self.attend(sql, heard)
             rest = _FAST_POLL if sent or got else min(rest * 1.2, _IDLE_POLL)
             if rung is None or (sent and ear is None):
                 next_look = now + (rest if ear is None else _SLOW_POLL)

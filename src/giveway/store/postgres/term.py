@@ -1,5 +1,6 @@
 """One scheduler's term: its fenced view of the database, and its post office."""
 
+import math
 import socket
 import threading
 import time
@@ -14,7 +15,7 @@ from giveway.common.errors import GivewayError, StorageError
 from giveway.store.database import Deposed, Sql
 from giveway.store.folder import FileLock, RunFolder
 from giveway.store.postgres import leases
-from giveway.store.postgres.connection import Connection
+from giveway.store.postgres.connection import ECHO, Connection
 from giveway.store.postgres.database import Postgres
 from giveway.store.postgres.exchange import Exchange
 
@@ -126,7 +127,10 @@ class _PostOffice(Exchange):
     def attend(self, sql: Connection, rung: set[str] | None) -> None:
         if rung is None and time.monotonic() - self._swept_at > leases.length():
             self._sweep(sql)
-        if sql.row("SELECT 1 FROM giveway_inbox LIMIT 1") if rung is None else "" in rung:
+        now = time.monotonic()
+        is_rung = sql.row("SELECT 1 FROM giveway_inbox LIMIT 1") if rung is None else "" in rung
+        if is_rung or now >= self.alarm:
+            self.alarm = now + ECHO if is_rung else math.inf
             self._nudger = self._nudger or self.accept()
             self._nudger.sendall(_NUDGE)
             with suppress(BlockingIOError):
