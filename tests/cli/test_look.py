@@ -152,3 +152,14 @@ def test_common_options_may_stand_before_the_command(site):
     del site.env["GIVEWAY_DB"]
     shown = site.cli("--db", site.db, "--json", "show", "--", run.id).stdout
     assert json.loads(shown)["flow"] == "work"
+
+
+def test_a_list_leaves_large_values_out_and_one_run_has_them(site):
+    text = "x" * 40_000
+    site.app.flow(name="echo")(lambda text: text)(text)
+    (listed,) = site.json("runs")["items"]
+    assert (listed["params"], listed["result"]) == (None, None)
+    assert listed["omitted"] == ["params", "result"]
+    assert "echo" in site.cli("runs").stdout + site.cli("queues").stdout
+    shown = site.json("show", 1)
+    assert (shown["params"], shown["result"], shown["omitted"]) == ({"text": text}, text, [])

@@ -24,7 +24,9 @@ def tally(counts: Mapping[Any, int]) -> str:
     return ", ".join(f"{count:,} {status(name)}" for name, count in counts.items() if count)
 
 
-def params(values: Mapping[str, object], width: int | None = None) -> str:
+def params(values: Mapping[str, object] | None, width: int | None = None) -> str:
+    if values is None:
+        return "(large)"
     return one_line(" ".join(f"{name}={compact(data)}" for name, data in values.items()), width)
 
 

@@ -106,9 +106,10 @@ class Run(BaseModel):
     blockers: list[Blocker] = Field(description="Up to 1,000, with open ones preferred.")
     blocker_count: int
     children: dict[str, int] = Field(description="How many have each status.")
-    params: dict[str, Any]
+    params: dict[str, Any] | None
     jdm_info: dict[str, Any] | None
     result: Any
+    omitted: list[str]
     error: str | None
     stop_reason: str | None
     queued_by_user_id: int | None

@@ -42,7 +42,13 @@ class RunRow(NamedTuple):
 
 
 _COLUMNS = {name: name for name in RunRow._fields} | {"params": PARAMS}
-_RUNS = f"SELECT {', '.join(_COLUMNS.values())} FROM giveway_runs"
+LISTED_VALUE = 2**15  # characters; a list has '' for a longer value, or a page could take gigabytes
+_LISTED = {
+    name: f"CASE WHEN length({it}) > {LISTED_VALUE} THEN '' ELSE {it} END"
+    for name, it in _COLUMNS.items()
+    if name in ("params", "result")
+}
+_RUNS = f"SELECT {', '.join((_COLUMNS | _LISTED).values())} FROM giveway_runs"
 _LIVE_IN_QUEUE = "project = ? AND queue = ? AND ended_at IS NULL"
 _ENDED_IN_QUEUE = "project = ? AND queue = ? AND ended_at >= ? AND began_at IS NOT NULL"
 _LIVE_OF_FLOW = "project = ? AND flow = ? AND ended_at IS NULL"
@@ -59,6 +65,13 @@ def _ids(sql: Sql, rest: str, params: Sequence[Any]) -> list[int]:
 
 def runs_by_id(sql: Sql, ids: Iterable[int]) -> list[RunRow]:
     return [RunRow(*row) for row in rows_for(sql, _RUNS + " WHERE id IN ({ids})", ids)]
+
+
+def whole_values(sql: Sql, run_id: int) -> tuple[str, str | None]:
+    params, result = sql.rows(f"SELECT {PARAMS}, result FROM giveway_runs WHERE id = ?", (run_id,))[
+        0
+    ]
+    return params, result
 
 
 def clipped_runs(sql: Sql, ids: Iterable[int], width: int) -> list[RunRow]:

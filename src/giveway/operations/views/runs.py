@@ -24,7 +24,11 @@ MAX_NEEDS = 1_000  # blockers of one run that are listed, and as many tasks that
 
 
 def get(sql: Sql, run_id: int) -> View:
-    return present(sql, [row_of(sql, run_id)])[0]
+    row = row_of(sql, run_id)
+    if "" in (row.params, row.result):
+        params, result = listings.whole_values(sql, run_id)
+        row = row._replace(params=params, result=result)
+    return present(sql, [row])[0]
 
 
 def row_of(sql: Sql, run_id: int) -> RunRow:
@@ -174,9 +178,10 @@ def _view(row: RunRow, behind: int | None) -> View:
         "blockers": [],
         "blocker_count": 0,
         "children": {},
-        "params": stored_value(row.params),
+        "params": stored_value(row.params or None),
         "jdm_info": stored_value(row.jdm_info),
-        "result": stored_value(row.result),
+        "result": stored_value(row.result or None),
+        "omitted": [name for name in ("params", "result") if getattr(row, name) == ""],
         "error": row.error,
         "stop_reason": row.stop_reason,
         "queued_by_user_id": row.queued_by_user_id,
