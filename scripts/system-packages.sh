@@ -1,6 +1,6 @@
 #!/bin/sh
 # Sees to the programs that the tests drive. As root with apt it installs those that are missing;
-# otherwise it prints the command, and the tests that need them fail.
+# otherwise it prints the command, and the tests that need them are skipped.
 set -eu
 
 PATH="$PATH:/usr/sbin"

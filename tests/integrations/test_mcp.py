@@ -65,7 +65,7 @@ def connected(site):
             garbage.append(message)
 
     garbage = []
-    me = Implementation(name="helper", version="1")
+    me = Implementation(name="agent", version="1")
     client = Client(program, client_info=me, message_handler=hear)
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(client):
         yield Agent(portal, client, site)
@@ -91,7 +91,7 @@ def test_an_agent_finds_a_flow_starts_it_and_reads_what_it_did(agent):
     assert flow["params_schema"]["properties"]["n"]["type"] == "integer"
     run = agent.end_of(agent("start_flow", flow="double", params={"n": 21}))
     assert run["result"] == 42
-    assert run["queued_by_text"] == f"{getpass.getuser()} (MCP, helper)"
+    assert run["queued_by_text"] == f"{getpass.getuser()} (MCP, agent)"
     assert run["queued_by_user_id"] is None
     assert [line["text"] for line in agent("get_logs", run_id=run["id"])["items"]] == [
         "doubling 21"
