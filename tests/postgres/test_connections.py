@@ -38,8 +38,12 @@ class TestAnOutage:
         before = fleet.quick.start("b")
         own_cluster.crash()
         fleet.open("a")
-        until(lambda: any("no longer the scheduler" in w.log.read_text() for w in workers))
-        own_cluster.start()
+        try:
+            # A pooler may hold the scheduler's statement until the server is back, with no error.
+            if f":{own_cluster.port}/" in fleet.site.db:
+                until(lambda: any("no longer the scheduler" in w.log.read_text() for w in workers))
+        finally:
+            own_cluster.start()
         until(lambda: answers(fleet.site.app), "the database")  # a pooler rests after a failure
         after = fleet.quick.start("c")
         giveway.gather([going, before, after])
