@@ -89,3 +89,11 @@ def test_what_cannot_be_done_in_a_transaction_is_refused(app, db, kind, new_db, 
         ship.options(connection="a string").start(1)
     assert app.runs() == other.runs() == []
     other.client.close()
+
+
+def test_a_start_into_a_free_queue_is_not_overtaken_by_one_that_arrives_with_it(app, db, ship):
+    with app.worker(), closing(driver(db)) as connection:
+        runs = [ship.options(connection=connection, priority=n).start(n) for n in (0, 1, 2)]
+        connection.commit()
+        giveway.gather(runs)
+    assert ship.shipped == [0, 2, 1]

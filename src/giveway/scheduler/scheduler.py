@@ -146,8 +146,8 @@ class Scheduler:
         ledger.sql, state.now = sql, now
         if self._roster.has_absent(state):
             self._roster.lose_the_dead(state)
-        starting.admit_inbox(ledger)
         waits.fire_timers(state)
+        starting.admit_inbox(ledger)
         starting.fire_schedules(ledger)
         passes.settle(state, ledger.dispatch)
         answers, new_receipts = [], {}

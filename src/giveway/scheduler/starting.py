@@ -7,7 +7,7 @@ import msgspec
 from giveway.common.commands import Actor, SaveProject, Start
 from giveway.common.errors import GivewayError, InvalidInput, Refused
 from giveway.common.status import OnBusy, WaitKind
-from giveway.kernel import lifecycle, starts
+from giveway.kernel import lifecycle, passes, starts
 from giveway.kernel.model import Run, Task, Wait
 from giveway.scheduler import settings
 from giveway.scheduler.ledger import Ledger
@@ -75,8 +75,10 @@ def fire_schedules(ledger: Ledger) -> None:
 def admit_inbox(ledger: Ledger) -> None:
     state = ledger.state
     found = runs.in_inbox(ledger.sql, state)
+    if not found:
+        return
+    ledger.last_run_id = max(ledger.last_run_id, found[-1][0].id)
     for run, inputs in found:
-        ledger.last_run_id = max(ledger.last_run_id, run.id)
         run.position = state.last_position = max(state.last_position + 1, run.id)
         if run.route.flow.project not in ledger.projects:
             settings.save_project(ledger, SaveProject(run.route.flow.project))
@@ -84,8 +86,9 @@ def admit_inbox(ledger: Ledger) -> None:
             ledger.remember(run, inputs)
         ledger.list_queue(run.route)
         lifecycle.enqueue(state, run)
-    if found:
-        inbox.remove(ledger.sql, (run.id for run, _ in found))
+        # After each, or a later start could overtake one that had found its queue free.
+        passes.settle(state, ledger.dispatch)
+    inbox.remove(ledger.sql, (run.id for run, _ in found))
 
 
 def dispatch(ledger: Ledger, task: Task, by: Actor, plan: Run | None = None) -> Run:
