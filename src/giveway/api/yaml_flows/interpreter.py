@@ -206,9 +206,6 @@ class Interpreter:
         return await Run(run.app, run.id, ANY_RESULT).aresult(**options)
 
     async def _tasks(self, step: StepDefinition) -> list[int]:
-        """One file serves schedules and tasks alike: a run with no task has none to wait for."""
-        if self._execution.order.task_id is None:
-            return []
         wait = waits.await_for_blockers if step.kind is Kind.WAIT else waits.arun_steps
         return [task.id for task in await wait(**step.options)]
 
