@@ -57,7 +57,7 @@ class Referee:
         checks.check_indexes(scheduler.ledger.state, world)
         if timers := [timer[0] for timer in world.timers()]:
             due = scheduler.next_due(now)
-            require(due is not None and due <= min(timers), f"it would sleep past {min(timers)}")
+            require(due <= min(timers), f"it would sleep past {min(timers)}")
 
     def _note(self, batch, replies, now):
         for name, _, request in batch:

@@ -22,6 +22,7 @@ class Storage:
 
     def __init__(self, db, sql):
         self.name, self.is_fault = db.name, db.is_fault
+        self.posts_beside_writing = db.posts_beside_writing
         self.sql = sql
         self.failing = False
 

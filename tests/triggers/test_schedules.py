@@ -37,7 +37,7 @@ class Clockwork:
             self.at(moment, *(Finish(order.run_id, order.epoch, done, "null") for order in orders))
 
     def go_on_until(self, end):
-        while (due := self.scheduler.next_due(0)) is not None and due <= end.timestamp():
+        while (due := self.scheduler.next_due(0)) <= end.timestamp():
             self.at(datetime.fromtimestamp(due, UTC))
         return [(flow, f"{at.astimezone(NEW_YORK):%d %H:%M %Z}") for flow, at in self.began]
 

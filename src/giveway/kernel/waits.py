@@ -1,5 +1,6 @@
 """Opening a wait of any kind, and the timers that end waits and runs."""
 
+import math
 from collections.abc import Sequence
 
 from giveway.common.errors import InvalidInput
@@ -72,9 +73,9 @@ def wake(state: State, run: Run) -> None:
     pauses.show_status(state, run)
 
 
-def next_timer(state: State) -> float | None:
+def next_timer(state: State) -> float:
     first = state.timers.first()
-    return None if first is None else first[0]
+    return math.inf if first is None else first[0]
 
 
 def fire_timers(state: State) -> None:

@@ -20,7 +20,7 @@ def carry_out(db: Database, rendezvous: Rendezvous, request: Request) -> Reply |
     command = request.body
     if isinstance(command, Start) and is_plain(command):
         with db.posting() as sql:
-            receipt = receipts.find(sql, request.client, request.seq) if request.resent else None
+            receipt = receipts.find(sql, request) if request.resent else None
             return Reply(request.seq, receipt[0] if receipt else post(sql, command))
     term = rendezvous.elect(briefly=True)
     if term is None:

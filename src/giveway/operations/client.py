@@ -103,7 +103,7 @@ class Client:
 
     def send(self, command: Command) -> Any:
         """Answers once the command is on disk."""
-        if type(command) is Start and self.rendezvous.posts_starts and alone.is_plain(command):
+        if type(command) is Start and self.db.posts_beside_writing and alone.is_plain(command):
             with self.db.posting() as sql:
                 run_ids = alone.post(sql, command)
             self._posted += 1

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import msgspec
 
@@ -17,6 +16,7 @@ from giveway.kernel.state import Effects, Order, WaitEnd
 from giveway.scheduler.timetable import Timetable
 from giveway.store import catalog, events, outcomes, restore, runs, tasks, waits
 from giveway.store.database import Sql
+from giveway.store.receipts import Receipts
 
 _REMEMBERED = 20_000
 
@@ -46,7 +46,7 @@ class Ledger:
         self.last_run_id = runs.last_id(sql)
         self.last_task_id = tasks.last_id(sql)
         self.last_event = events.last_seq(sql)
-        self.receipts: dict[int, tuple[int, Any]] = {}  # of the connected clients
+        self.receipts = Receipts(sql, now)
         self._inputs: dict[Run, runs.Inputs] = {}
         # Not yet written.
         self.origins: dict[Run, runs.Origin] = {}
@@ -104,6 +104,11 @@ class Ledger:
             return []
         self.flush()
         return outcomes.after(self.sql, run.id, seq)
+
+    def finish(self) -> None:
+        """Before the commit."""
+        self.flush()
+        self.receipts.save(self.sql, self.state.now)
 
     def flush(self) -> None:
         """Write what has changed. A handler calls this before it reads runs from the store."""

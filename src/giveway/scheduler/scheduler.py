@@ -1,37 +1,33 @@
 """A batch of requests, from the write lock to the answers. It knows nothing of sockets."""
 
 import logging
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
 
 from giveway.common import reports
-from giveway.common.commands import Query, Refuse, Watch
+from giveway.common.commands import Query, Watch
 from giveway.common.errors import GivewayError, StorageError
 from giveway.common.wire import Reply, Request
 from giveway.kernel import passes, waits
 from giveway.scheduler import handlers, run_reports, starting
 from giveway.scheduler.ledger import Ledger, Undo
-from giveway.scheduler.peer import Peer
+from giveway.scheduler.peer import Batch, Peer
+from giveway.scheduler.refusals import Poisoned, our_fault, refusal, set_aside
 from giveway.scheduler.roster import Roster
 from giveway.scheduler.watchers import Watcher, Watchers
-from giveway.store import inbox, receipts
+from giveway.store import inbox
 from giveway.store.database import Database, Deposed, Sql
 
 log = logging.getLogger("giveway")
 
-Batch = list[tuple[Peer, Request]]
-
 _RETRY_AFTER = 0.5  # seconds, while the database cannot be written
+_LATE_LOOKS = 2  # for requests that can still join a batch; the first have to wait for them
 _ABSENT_POLL = 0.05  # seconds between looks at workers that have yet to reconnect
 # Nobody waits for the answer to these, so it goes along with the next message to that worker.
 _UNHURRIED = (reports.Finish, reports.HandBack, reports.Wake)
-
-
-class _Poisoned(Exception):
-    def __init__(self, request: Request, error: GivewayError) -> None:
-        self.request, self.error = request, error
 
 
 class Scheduler:
@@ -44,13 +40,17 @@ class Scheduler:
         self._db = db
         self._roster = Roster(worker_is_alive, bury_worker)
         self._watchers = Watchers()
-        self._left: list[int] = []  # clients whose receipts can go
         self._unwritten: Batch = []  # workers' reports that a failed commit has held up
         self._complaint = ""
         self.ledger: Ledger | None = None
 
-    def process(self, batch: Batch, now: float) -> Iterable[Peer]:
-        """Fill the peers' outboxes, and answer those that should be sent now."""
+    def process(
+        self, batch: Batch, now: float, latecomers: Callable[[], Batch] = list
+    ) -> Iterable[Peer]:
+        """Fill the peers' outboxes, and answer those that should be sent now.
+
+        `latecomers` gives what has arrived since, which then shares the commit.
+        """
         if len(batch) == 1 and self._watch_at_once(*batch[0]):
             return ()
         whole, self._unwritten = self._unwritten + batch, []
@@ -60,7 +60,16 @@ class Scheduler:
             try:
                 with self._db.writing() as sql:
                     try:
-                        answers = self._carry_out(sql, batch, now)
+                        ledger = self._catch_up(sql, now)
+                        answers = self._carry_out(ledger, batch)
+                        # A latecomer may count on a start that the inbox has got meanwhile.
+                        for _ in range(0 if self._db.posts_beside_writing else _LATE_LOOKS):
+                            if not (late := latecomers()):
+                                break
+                            whole += late
+                            batch += late
+                            answers += self._carry_out(ledger, late)
+                        ledger.finish()
                     except msgspec.DecodeError as error:
                         raise StorageError(
                             f"{self._db.name} is damaged: a live run or a flow cannot be read "
@@ -68,9 +77,9 @@ class Scheduler:
                         ) from None
                 self._complaint = ""
                 return self._publish(answers, refused)
-            except _Poisoned as poisoned:
+            except Poisoned as poisoned:
                 self.ledger = None
-                refused += _set_aside(batch, poisoned)
+                refused += set_aside(batch, poisoned)
             except StorageError as error:
                 if str(error) != self._complaint:  # it is tried twice a second
                     log.error("%s", error)
@@ -81,7 +90,7 @@ class Scheduler:
                     item for item in whole if isinstance(item[1].body, reports.Report)
                 ]
                 asked = [item for item in whole if not isinstance(item[1].body, reports.Report)]
-                return _post([(peer, _refusal(request, error)) for peer, request in asked], {})
+                return _post([(peer, refusal(request, error)) for peer, request in asked], {})
             except Deposed:
                 raise
             except Exception as error:
@@ -106,14 +115,15 @@ class Scheduler:
         if len(batch) > 1:
             return [peer for item in batch for peer in self.process([item], now)]
         peer, request = batch[0]
-        peer.outbox.append(_refusal(request, _our_fault(request, error)))
+        peer.outbox.append(refusal(request, our_fault(request, error)))
         return [peer]
 
     def part_with(self, peer: Peer) -> Batch:
         """The peer's connection has closed. Answers what the next batch must do about that."""
         self._watchers.drop(peer)
         if peer.client:
-            self._left.append(peer.client)
+            if self.ledger is not None:
+                self.ledger.receipts.discard(peer.client)
             return []
         return [(peer, Request(0, reports.HungUp()))]
 
@@ -124,14 +134,13 @@ class Scheduler:
         except StorageError:
             return []
 
-    def next_due(self, now: float) -> float | None:
-        """When a batch is needed though nobody asks."""
+    def next_due(self, now: float) -> float:
+        """When a batch is needed though nobody asks; infinity for never."""
         if self.ledger is None:
             return now + _RETRY_AFTER
         state = self.ledger.state
-        poll = now + _ABSENT_POLL if self._roster.has_absent(state) else None
-        times = (waits.next_timer(state), self.ledger.timetable.next_due(), poll)
-        return min((at for at in times if at is not None), default=None)
+        poll = now + _ABSENT_POLL if self._roster.has_absent(state) else math.inf
+        return min(waits.next_timer(state), self.ledger.timetable.next_due(), poll)
 
     def has_mail(self) -> bool:
         try:
@@ -140,48 +149,41 @@ class Scheduler:
         except StorageError:
             return False  # the next batch will report it
 
-    def _carry_out(self, sql: Sql, batch: Batch, now: float) -> list[tuple[Peer, Request, Any]]:
+    def _catch_up(self, sql: Sql, now: float) -> Ledger:
+        """With what has happened since the last batch, though nobody asked for it."""
         ledger = self.ledger or self._load(sql, now)
         state = ledger.state
         ledger.sql, state.now = sql, now
         if self._roster.has_absent(state):
             self._roster.lose_the_dead(state)
-        waits.fire_timers(state)
-        starting.admit_inbox(ledger)
+        if state.timers.entries:
+            waits.fire_timers(state)
+        if self._db.posts_beside_writing or inbox.has_runs(sql):
+            starting.admit_inbox(ledger)
         starting.fire_schedules(ledger)
         passes.settle(state, ledger.dispatch)
-        answers, new_receipts = [], {}
+        return ledger
+
+    def _carry_out(self, ledger: Ledger, batch: Batch) -> list[tuple[Peer, Request, Any]]:
+        answers = []
         for peer, request in batch:
             try:
                 answer = self._answer(ledger, peer, request)
-                if request.client and not isinstance(request.body, Query):
-                    new_receipts[request.client] = ledger.receipts[request.client] = (
-                        request.seq,
-                        answer,
-                    )
-                passes.settle(state, ledger.dispatch)
+                passes.settle(ledger.state, ledger.dispatch)
             except StorageError:
                 raise
             except GivewayError as error:
                 answer = error
             except Undo as undo:
-                raise _Poisoned(request, undo.error) from None
+                raise Poisoned(request, undo.error) from None
             except Exception as error:
                 if self._db.is_fault(error):
                     raise
-                raise _Poisoned(request, _our_fault(request, error)) from None
+                raise Poisoned(request, our_fault(request, error)) from None
             answers.append((peer, request, answer))
-        ledger.flush()
-        if new_receipts:
-            receipts.save(sql, new_receipts, now)
-        if self._left:
-            receipts.discard(sql, self._left)
-            while self._left:
-                ledger.receipts.pop(self._left.pop(), None)
         return answers
 
     def _load(self, sql: Sql, now: float) -> Ledger:
-        receipts.expire(sql, now)
         ledger = self.ledger = Ledger(sql, now, starting.dispatch_for_wait)
         self._roster.rejoin(ledger.state)
         return ledger
@@ -193,15 +195,15 @@ class Scheduler:
         if isinstance(body, reports.Report):
             return self._roster.take(ledger, peer, body)
         peer.client = request.client
-        if isinstance(body, Watch):
-            return Watcher(ledger, body)
-        # Through a tunnel, a request can arrive after its own second copy.
-        seq, answer = ledger.receipts.get(request.client, (-1, None))
-        if request.seq <= seq:
-            return answer
-        if request.resent and (found := receipts.find(ledger.sql, request.client, request.seq)):
-            return found[0]
-        return handlers.carry_out(ledger, body)
+        if isinstance(body, Query):
+            return (
+                Watcher(ledger, body) if type(body) is Watch else handlers.carry_out(ledger, body)
+            )
+        if (earlier := ledger.receipts.find(ledger.sql, request)) is not None:
+            return earlier[0]
+        answer = handlers.carry_out(ledger, body)
+        ledger.receipts.add(request, answer)
+        return answer
 
     def _publish(
         self, answers: list[tuple[Peer, Request, Any]], replies: list[tuple[Peer, Reply]]
@@ -219,29 +221,15 @@ class Scheduler:
             if isinstance(answer, Watcher):
                 replies += self._watchers.add(peer, request.seq, answer)
             elif isinstance(answer, GivewayError):
-                replies.append((peer, _refusal(request, answer)))
+                replies.append((peer, refusal(request, answer)))
             else:
                 peer.outbox.append(Reply(request.seq, answer))
                 if not isinstance(request.body, _UNHURRIED):
                     hurried[peer] = None
-        replies += self._watchers.tell(ledger.ended)
+        if ledger.ended:
+            replies += self._watchers.tell(ledger.ended)
         ledger.orders, ledger.ended = [], []
         return _post(replies, hurried)
-
-
-def _set_aside(batch: Batch, poisoned: _Poisoned) -> list[tuple[Peer, Reply]]:
-    """Keep the request from spoiling the batch's next try."""
-    index = next(i for i, (_, request) in enumerate(batch) if request is poisoned.request)
-    (peer, request), error = batch[index], poisoned.error
-    if isinstance(request.body, reports.Once) and not isinstance(request.body.command, Refuse):
-        # A flow's refused call is an outcome like any other, or its replay might succeed.
-        once = msgspec.structs.replace(
-            request.body, command=Refuse(type(error).__name__, str(error))
-        )
-        batch[index] = peer, Request(request.seq, once)
-        return []
-    del batch[index]
-    return [(peer, _refusal(request, error))]
 
 
 def _post(replies: list[tuple[Peer, Reply]], hurried: dict[Peer, None]) -> dict[Peer, None]:
@@ -249,12 +237,3 @@ def _post(replies: list[tuple[Peer, Reply]], hurried: dict[Peer, None]) -> dict[
         peer.outbox.append(reply)
         hurried[peer] = None
     return hurried
-
-
-def _our_fault(request: Request, error: Exception) -> GivewayError:
-    log.error("A fault in giveway, at %s", type(request.body).__name__, exc_info=error)
-    return GivewayError(f"A fault in giveway: {error!r}")
-
-
-def _refusal(request: Request, error: GivewayError) -> Reply:
-    return Reply(request.seq, None, (type(error).__name__, str(error)))

@@ -9,8 +9,8 @@ from contextlib import suppress
 import msgspec
 
 from giveway.common import forking, wire
-from giveway.scheduler.peer import Peer
-from giveway.scheduler.scheduler import Batch, Scheduler
+from giveway.scheduler.peer import Batch, Peer
+from giveway.scheduler.scheduler import Scheduler
 
 _TICK = 1.0  # seconds between looks at the inbox, and at whether to step down
 
@@ -38,12 +38,11 @@ class Server:
 
     def serve(self, should_step_down: Callable[[], bool]) -> None:
         scheduler = self._scheduler
-        due: float | None = 0.0
+        due = 0.0
         next_tick = time.monotonic() + _TICK
         try:
             while not self._stopping:
-                rest = _TICK if due is None else min(max(due - time.time(), 0), _TICK)
-                batch = self._receive(rest)
+                batch = self._receive(min(max(due - time.time(), 0), _TICK))
                 if time.monotonic() >= next_tick:
                     next_tick = time.monotonic() + _TICK
                     self._stopping = self._stopping or should_step_down()
@@ -53,8 +52,8 @@ class Server:
                             peer.sock.shutdown(socket.SHUT_RDWR)
                     due = 0.0 if scheduler.has_mail() else due
                 now = time.time()
-                if batch or (due is not None and due <= now):
-                    for peer in scheduler.process(batch, now):
+                if batch or due <= now:
+                    for peer in scheduler.process(batch, now, self._latecomers):
                         assert isinstance(peer, _Connection)
                         self._send(peer)
                     due = scheduler.next_due(now)
@@ -72,7 +71,10 @@ class Server:
         for connection in self._connections.values():
             connection.sock.close()
 
-    def _receive(self, rest: float) -> Batch:
+    def _latecomers(self) -> Batch:
+        return self._receive(0, may_part=False)  # a closed connection is found so again
+
+    def _receive(self, rest: float, *, may_part: bool = True) -> Batch:
         batch: Batch = []
         for fd, events in self._poll.poll(rest * 1000):
             connection = self._connections.get(fd)
@@ -89,7 +91,7 @@ class Server:
                 continue
             except (OSError, msgspec.DecodeError):
                 chunk = b""
-            if not chunk:
+            if not chunk and may_part:
                 self._poll.unregister(fd)
                 self._connections.pop(fd).sock.close()
                 batch += self._scheduler.part_with(connection)

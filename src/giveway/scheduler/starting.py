@@ -55,8 +55,7 @@ def start(
 def fire_schedules(ledger: Ledger) -> None:
     """Only for flows that a worker has: an escort, or a command alone, fires none."""
     state = ledger.state
-    due = ledger.timetable.next_due()
-    if due is None or due > state.now:
+    if ledger.timetable.next_due() > state.now:
         return
     staying = [w for w in state.workers.values() if w.taking and w.escorts is None]
     versions = {name: version for worker in staying for name, version in worker.flows.items()}

@@ -1,5 +1,7 @@
 """When each schedule is next due."""
 
+import math
+
 from giveway.common import cron
 from giveway.common.catalog import Catalog, ScheduleSpec
 from giveway.kernel.ranking import Ranking
@@ -14,9 +16,9 @@ class Timetable:
         for schedule, at in schedules.every(sql).items():
             self._put(schedule, at)
 
-    def next_due(self) -> float | None:
+    def next_due(self) -> float:
         first = self._due.first()
-        return None if first is None else first[0]
+        return math.inf if first is None else first[0]
 
     def declare(self, sql: Sql, catalog: Catalog, now: float) -> None:
         """A worker's code says which schedules its flows have. Unchanged ones keep their turn."""

@@ -50,6 +50,9 @@ class Database(Protocol):
 
     name: str  # for messages
     location: str  # for opening it again; it may hold a password
+    # Whether `posting` can commit during another's `writing`. Then plain starts go through the
+    # inbox, which is otherwise nearly always empty.
+    posts_beside_writing: bool
 
     def reading(self) -> AbstractContextManager[Sql]:
         """One consistent view."""
@@ -58,7 +61,7 @@ class Database(Protocol):
         """Holds the write lock from the start, and is on disk when the block ends."""
 
     def posting(self) -> AbstractContextManager[Sql]:
-        """For adding rows that depend on no others. It may run beside the scheduler's writing."""
+        """For adding rows that depend on no others."""
 
     def is_fault(self, error: Exception) -> bool:
         """Whether an error inside a transaction is the database's, and so a `StorageError`."""

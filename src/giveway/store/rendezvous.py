@@ -33,7 +33,6 @@ class Presence(Protocol):
 
 class Rendezvous(Protocol):
     folder: RunFolder
-    posts_starts: bool  # a plain start is cheaper through the inbox than through the scheduler
     poll: float  # seconds between tries at connecting
 
     def connect(self) -> socket.socket | None:

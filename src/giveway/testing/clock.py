@@ -1,7 +1,8 @@
 """The scheduler, on a clock that stands still until it is set."""
 
+import math
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from giveway.common import reports
@@ -9,16 +10,16 @@ from giveway.common.wire import Reply
 from giveway.kernel import waits
 from giveway.kernel.state import State
 from giveway.scheduler.ledger import Ledger
-from giveway.scheduler.peer import Peer
-from giveway.scheduler.scheduler import Batch, Scheduler
+from giveway.scheduler.peer import Batch, Peer
+from giveway.scheduler.scheduler import Scheduler
 
 
 class Standing(NamedTuple):
     """How things stood after the latest batch."""
 
     executing: tuple[int, ...] = ()
-    next_timer: float | None = None  # of a live run
-    next_tick: float | None = None  # of a schedule
+    next_timer: float = math.inf  # of a live run
+    next_tick: float = math.inf  # of a schedule
     last_event: int = 0
 
 
@@ -49,7 +50,9 @@ class ClockedScheduler(Scheduler):
         self._clock = clock
         self._turns: list[_Turn] = []
 
-    def process(self, batch: Batch, now: float) -> Iterable[Peer]:
+    def process(
+        self, batch: Batch, now: float, latecomers: Callable[[], Batch] = list
+    ) -> Iterable[Peer]:
         now = self._clock.now
         peers = dict.fromkeys(super().process(batch, now))
         for peer, request in batch:
@@ -60,9 +63,9 @@ class ClockedScheduler(Scheduler):
             self._publish_standing(self.ledger)
         return peers
 
-    def next_due(self, now: float) -> float | None:
+    def next_due(self, now: float) -> float:
         """Whoever sets the clock sends a request."""
-        return super().next_due(now) if self.ledger is None else None
+        return super().next_due(now) if self.ledger is None else math.inf
 
     def _keep_back(self, worker: Peer, seq: int, run_id: int, now: float) -> None:
         for reply in worker.outbox:
@@ -89,7 +92,7 @@ class ClockedScheduler(Scheduler):
         with self._clock.changed:
             self._clock.standing = Standing(
                 tuple(run_id for run_id in runs if run_id not in in_line),
-                min((at for at in timers if at is not None), default=None),
+                min(timers),
                 ledger.timetable.next_due(),
                 ledger.last_event,
             )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import os
 import threading
 import time
@@ -187,10 +188,9 @@ class Harness:
         self._clock.now = max(self._clock.now, at)
         self._loaded.client.send(IsServed(0))  # any request makes the scheduler read the clock
 
-    def _next_due(self) -> float | None:
+    def _next_due(self) -> float:
         standing = self._clock.standing
-        times = (standing.next_timer, standing.next_tick)
-        return min((at for at in times if at is not None), default=None)
+        return min(standing.next_timer, standing.next_tick)
 
     def _deadline(self) -> float:
         return time.monotonic() + self._patience
@@ -221,11 +221,11 @@ class Harness:
                 self._settle(deadline)
                 if (verdicts := look()) is not None:
                     return verdicts
-                if self._clock.standing.next_timer is None:
+                if self._clock.standing.next_timer == math.inf:
                     runs = map(self._apps[0].run, run_ids)
                     why = next(run for run in runs if run.status not in ENDED).why()
                     raise TimeoutError(f"No timer would let run {why.run_id} end. {why}")
-                self._set_clock(self._next_due() or 0)
+                self._set_clock(self._next_due())
 
 
 def _apps_at(place: App | str | os.PathLike[str] | None, home: Path) -> list[App]:

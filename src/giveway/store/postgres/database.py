@@ -61,6 +61,8 @@ _IDLE_LIMIT = "SELECT set_config('idle_in_transaction_session_timeout', ?, true)
 
 
 class Postgres:
+    posts_beside_writing = True
+
     def __init__(self, url: str, *, create: bool, check: bool = True) -> None:
         self.location = url
         self._settings = _parse(url)

@@ -28,7 +28,6 @@ _ROLL_CALL = 0.2  # seconds for which one reading of the workers' leases is beli
 
 
 class PostgresRendezvous:
-    posts_starts = True
     poll = 0.03
 
     def __init__(self, db: Postgres) -> None:

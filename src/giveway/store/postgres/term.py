@@ -28,6 +28,8 @@ _NUDGE = wire.frame(wire.Request(0, IsServed(0)))
 class LeaseTerm:
     """Any fault ends it. Whoever follows starts from the store, so nothing is lost."""
 
+    posts_beside_writing = True
+
     def __init__(
         self, db: Postgres, folder: RunFolder, number: int, address: str, lock: FileLock
     ) -> None:

@@ -7,7 +7,7 @@ import time
 import weakref
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from types import TracebackType
+from types import NoneType, TracebackType
 from typing import Any
 
 from giveway.common.errors import NotFound, StorageError
@@ -24,8 +24,14 @@ _DIALECT = schema.Dialect(
     clustered="WITHOUT ROWID",
 )
 
+# None stays None, as without this. But sqlite3 would look in vain for two other ways to adapt it,
+# at each of a run's many empty columns.
+sqlite3.adapters.setdefault((NoneType, sqlite3.PrepareProtocol), {}.get)
+
 
 class Sqlite:
+    posts_beside_writing = False
+
     def __init__(self, path: Path, *, create: bool) -> None:
         self.path = path
         self.name = self.location = str(path)
@@ -34,7 +40,7 @@ class Sqlite:
         files.refuse_old_library()
         if create:
             files.create_private(path)
-        self._inode = files.inode(path)
+        self._inode = files.inode(self.name)
         if self._inode is None and not create:
             raise NotFound(f"There is no database at {path} yet. Starting a flow creates it.")
         with self.reading() as sql:
@@ -50,7 +56,7 @@ class Sqlite:
 
     def writing(self) -> "_Connection":
         # SQLite would go on committing to a file that no longer has a name.
-        if files.inode(self.path) != self._inode:
+        if files.inode(self.name) != self._inode:
             raise StorageError(
                 f"{self.path} was removed or replaced while in use. Restart what was using it."
             )

@@ -56,10 +56,10 @@ def create_private(path: Path) -> None:
         raise StorageError(f"{path} cannot be created: {error.strerror}.") from None
 
 
-def inode(path: Path) -> int | None:
+def inode(path: str) -> int | None:
     """None if there is no such file."""
     try:
-        return path.stat().st_ino
+        return os.stat(path).st_ino  # noqa: PTH116 - before every commit
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:

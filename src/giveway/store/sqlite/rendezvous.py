@@ -44,7 +44,6 @@ class HeldLock:
 
 
 class SqliteRendezvous:
-    posts_starts = False
     poll = 0.005
 
     def __init__(self, db: Sqlite) -> None:
