@@ -10,7 +10,7 @@ from giveway.common.status import OnBusy
 from giveway.common.wire import Reply, Request
 from giveway.kernel import starts
 from giveway.kernel.state import State
-from giveway.store import inbox, receipts, runs
+from giveway.store import receipts, runs
 from giveway.store.database import Database, Deposed, Sql
 from giveway.store.rendezvous import Rendezvous
 
@@ -49,13 +49,11 @@ def post(sql: Sql, start: Start) -> list[int]:
             return [earlier]
     state = State()
     state.now = time.time()
-    ids, origins = list(sql.new_run_ids(len(keys), None)), {}
-    for run_id, params, key in zip(ids, start.params, keys, strict=True):
-        run = starts.new_run(state, run_id, spec, key, start.queue, start.priority, start.delay)
+    origins = {}
+    for params, key in zip(start.params, keys, strict=True):
+        run = starts.new_run(state, 0, spec, key, start.queue, start.priority, start.delay)
         origins[run] = runs.Origin.of(start, params)
-    runs.save(sql, origins, origins, state.now)
-    inbox.add(sql, ids)
-    return ids
+    return runs.post(sql, origins, state.now)
 
 
 def _as_scheduler(db: Database, rendezvous: Rendezvous, request: Request) -> Reply:

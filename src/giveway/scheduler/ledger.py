@@ -105,11 +105,6 @@ class Ledger:
         self.flush()
         return outcomes.after(self.sql, run.id, seq)
 
-    def finish(self) -> None:
-        """Before the commit."""
-        self.flush()
-        self.receipts.save(self.sql, self.state.now)
-
     def flush(self) -> None:
         """Write what has changed. A handler calls this before it reads runs from the store."""
         sql, state = self.sql, self.state

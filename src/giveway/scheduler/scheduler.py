@@ -23,11 +23,16 @@ from giveway.store.database import Database, Deposed, Sql
 
 log = logging.getLogger("giveway")
 
+# Gives the requests that have arrived during a batch, which can share its commit; and the time.
+Look = Callable[[], tuple[Batch, float]]
+
 _RETRY_AFTER = 0.5  # seconds, while the database cannot be written
-_LATE_LOOKS = 2  # for requests that can still join a batch; the first have to wait for them
+_LATE_LOOKS = 2  # in one batch, whose first requests have to wait for the rest
 _ABSENT_POLL = 0.05  # seconds between looks at workers that have yet to reconnect
 # Nobody waits for the answer to these, so it goes along with the next message to that worker.
 _UNHURRIED = (reports.Finish, reports.HandBack, reports.Wake)
+# These decide no run's turn, so a batch of them is spared the look at the inbox.
+_ASIDE = (reports.Record, reports.Notes)
 
 
 class Scheduler:
@@ -44,13 +49,8 @@ class Scheduler:
         self._complaint = ""
         self.ledger: Ledger | None = None
 
-    def process(
-        self, batch: Batch, now: float, latecomers: Callable[[], Batch] = list
-    ) -> Iterable[Peer]:
-        """Fill the peers' outboxes, and answer those that should be sent now.
-
-        `latecomers` gives what has arrived since, which then shares the commit.
-        """
+    def process(self, batch: Batch, now: float, look: Look | None = None) -> Iterable[Peer]:
+        """Fill the peers' outboxes, and answer those that should be sent now."""
         if len(batch) == 1 and self._watch_at_once(*batch[0]):
             return ()
         whole, self._unwritten = self._unwritten + batch, []
@@ -59,22 +59,17 @@ class Scheduler:
         while True:
             try:
                 with self._db.writing() as sql:
-                    try:
-                        ledger = self._catch_up(sql, now)
-                        answers = self._carry_out(ledger, batch)
-                        # A latecomer may count on a start that the inbox has got meanwhile.
-                        for _ in range(0 if self._db.posts_beside_writing else _LATE_LOOKS):
-                            if not (late := latecomers()):
-                                break
-                            whole += late
-                            batch += late
-                            answers += self._carry_out(ledger, late)
-                        ledger.finish()
-                    except msgspec.DecodeError as error:
-                        raise StorageError(
-                            f"{self._db.name} is damaged: a live run or a flow cannot be read "
-                            f"({error}). Restore it from a backup."
-                        ) from None
+                    answers = self._carry_out(sql, batch, now)
+                    for _ in range(_LATE_LOOKS):
+                        # A worker that has an order coming is better kept busy than waited for.
+                        if look is None or (self.ledger and self.ledger.orders):
+                            break
+                        late, now = look()
+                        if not late:
+                            break
+                        whole += late
+                        batch += late
+                        answers += self._carry_out(sql, late, now)
                 self._complaint = ""
                 return self._publish(answers, refused)
             except Poisoned as poisoned:
@@ -149,44 +144,65 @@ class Scheduler:
         except StorageError:
             return False  # the next batch will report it
 
-    def _catch_up(self, sql: Sql, now: float) -> Ledger:
+    def _carry_out(self, sql: Sql, batch: Batch, now: float) -> list[tuple[Peer, Request, Any]]:
+        try:
+            ledger = self._catch_up(sql, batch, now)
+            answers = [(peer, request, self._try(ledger, peer, request)) for peer, request in batch]
+            ledger.flush()
+        except msgspec.DecodeError as error:
+            raise StorageError(
+                f"{self._db.name} is damaged: a live run or a flow cannot be read ({error}). "
+                "Restore it from a backup."
+            ) from None
+        ledger.receipts.save(sql, now)
+        return answers
+
+    def _catch_up(self, sql: Sql, batch: Batch, now: float) -> Ledger:
         """With what has happened since the last batch, though nobody asked for it."""
         ledger = self.ledger or self._load(sql, now)
         state = ledger.state
         ledger.sql, state.now = sql, now
         if self._roster.has_absent(state):
             self._roster.lose_the_dead(state)
-        if state.timers.entries:
-            waits.fire_timers(state)
-        if self._db.posts_beside_writing or inbox.has_runs(sql):
+        waits.fire_timers(state)
+        if self._must_read_inbox(ledger, batch):
             starting.admit_inbox(ledger)
         starting.fire_schedules(ledger)
         passes.settle(state, ledger.dispatch)
         return ledger
 
-    def _carry_out(self, ledger: Ledger, batch: Batch) -> list[tuple[Peer, Request, Any]]:
-        answers = []
-        for peer, request in batch:
-            try:
-                answer = self._answer(ledger, peer, request)
-                passes.settle(ledger.state, ledger.dispatch)
-            except StorageError:
-                raise
-            except GivewayError as error:
-                answer = error
-            except Undo as undo:
-                raise Poisoned(request, undo.error) from None
-            except Exception as error:
-                if self._db.is_fault(error):
-                    raise
-                raise Poisoned(request, our_fault(request, error)) from None
-            answers.append((peer, request, answer))
-        return answers
+    def _must_read_inbox(self, ledger: Ledger, batch: Batch) -> bool:
+        """Before any run's turn is decided, since a start there has been acknowledged."""
+        is_turn_at_stake = (
+            not batch
+            or any(type(request.body) not in _ASIDE for _, request in batch)
+            or ledger.state.touched
+            or ledger.timetable.next_due() <= ledger.state.now
+        )
+        return bool(is_turn_at_stake) and (
+            self._db.posts_beside_writing or inbox.has_runs(ledger.sql)
+        )
 
     def _load(self, sql: Sql, now: float) -> Ledger:
         ledger = self.ledger = Ledger(sql, now, starting.dispatch_for_wait)
         self._roster.rejoin(ledger.state)
         return ledger
+
+    def _try(self, ledger: Ledger, peer: Peer, request: Request) -> Any:
+        try:
+            answer = self._answer(ledger, peer, request)
+            passes.settle(ledger.state, ledger.dispatch)
+        except StorageError:
+            raise
+        except GivewayError as error:
+            return error
+        except Undo as undo:
+            raise Poisoned(request, undo.error) from None
+        except Exception as error:
+            if self._db.is_fault(error):
+                raise
+            raise Poisoned(request, our_fault(request, error)) from None
+        return answer
 
     def _answer(self, ledger: Ledger, peer: Peer, request: Request) -> Any:
         body = request.body

@@ -53,7 +53,7 @@ class Server:
                     due = 0.0 if scheduler.has_mail() else due
                 now = time.time()
                 if batch or due <= now:
-                    for peer in scheduler.process(batch, now, self._latecomers):
+                    for peer in scheduler.process(batch, now, self._look):
                         assert isinstance(peer, _Connection)
                         self._send(peer)
                     due = scheduler.next_due(now)
@@ -71,8 +71,9 @@ class Server:
         for connection in self._connections.values():
             connection.sock.close()
 
-    def _latecomers(self) -> Batch:
-        return self._receive(0, may_part=False)  # a closed connection is found so again
+    def _look(self) -> tuple[Batch, float]:
+        # A connection that has closed is found so again, once its requests have their answers.
+        return self._receive(0, may_part=False), time.time()
 
     def _receive(self, rest: float, *, may_part: bool = True) -> Batch:
         batch: Batch = []

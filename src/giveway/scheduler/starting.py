@@ -85,6 +85,8 @@ def admit_inbox(ledger: Ledger) -> None:
             ledger.remember(run, inputs)
         ledger.list_queue(run.route)
         lifecycle.enqueue(state, run)
+        if run.position == run.id:
+            del state.effects.runs[run]  # its starter has written just this
         # After each, or a later start could overtake one that had found its queue free.
         passes.settle(state, ledger.dispatch)
     inbox.remove(ledger.sql, (run.id for run, _ in found))

@@ -38,6 +38,12 @@ class Sql(Protocol):
     def new_run_ids(self, count: int, last: int | None) -> Sequence[int]:
         """`last` is the highest id so far, if the caller knows it."""
 
+    def post_run(self, columns: str, values: Sequence[Any]) -> int | None:
+        """Number one run, store it, put it in the inbox and commit, in one round trip.
+
+        Answers its id, which is its position too. Or None, having done nothing.
+        """
+
     def claim(self, name: str, *, wait: bool) -> bool:
         """Lock a name until the transaction ends, against others that only post."""
 

@@ -89,7 +89,7 @@ read_terms = msgspec.json.Decoder(Terms).decode
 read_standing = msgspec.json.Decoder(Standing).decode
 
 _CHANGING = (
-    "status, priority, position, attempt, epoch, worker, lent_by, began_at, ended_at, updated_at, "
+    "position, status, priority, attempt, epoch, worker, lent_by, began_at, ended_at, updated_at, "
     "standing, stop_reason, error, result"
 )
 _FIXED = (
@@ -98,6 +98,7 @@ _FIXED = (
 )
 _INSERT = f"INSERT INTO giveway_runs ({_CHANGING}, {_FIXED}) VALUES ({', '.join('?' * 28)})"
 _UPDATE = f"UPDATE giveway_runs SET ({_CHANGING}) = ({', '.join('?' * 14)}) WHERE id = ?"
+_UNNUMBERED = f"{_CHANGING.removeprefix('position, ')}, {_FIXED.removeprefix('id, ')}"
 _RESTORED = """id, project, flow, queue, run_key, task_id, parent_id, terms, standing, status,
     priority, position, attempt, epoch, worker, lent_by, began_at, ended_at, stop_reason, error"""
 _SELECT = f"SELECT {_RESTORED} FROM giveway_runs"
@@ -122,6 +123,21 @@ def save(sql: Sql, runs: Iterable[Run], origins: dict[Run, Origin], now: float) 
         sql.run_many("INSERT INTO giveway_params VALUES (?, ?)", large)
 
 
+def post(sql: Sql, origins: dict[Run, Origin], now: float) -> list[int]:
+    """Number new runs and store them in the inbox, as the last of a transaction's work."""
+    if len(origins) == 1:
+        [(run, origin)] = origins.items()
+        values = _changing(run, now)[1:] + _fixed(run, origin, now)[1:]
+        if len(origin.params) <= SMALL_INPUTS and (run_id := sql.post_run(_UNNUMBERED, values)):
+            return [run_id]
+    ids = list(sql.new_run_ids(len(origins), None))
+    for run, run_id in zip(origins, ids, strict=True):
+        run.id = run.position = run_id
+    save(sql, origins, origins, now)
+    inbox.add(sql, ids)
+    return ids
+
+
 def _changing(run: Run, now: float) -> tuple[Any, ...]:
     ending = run.ending
     if ending is None or run.ended_at is None:
@@ -141,9 +157,9 @@ def _changing(run: Run, now: float) -> tuple[Any, ...]:
     else:
         standing = Standing(spent=run.spent, with_parent=ending.with_parent)
     return (
+        run.position,
         str(run.status),
         run.priority,
-        run.position,
         run.attempt,
         run.epoch,
         run.worker_id,

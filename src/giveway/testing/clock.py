@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from giveway.common import reports
@@ -11,7 +11,7 @@ from giveway.kernel import waits
 from giveway.kernel.state import State
 from giveway.scheduler.ledger import Ledger
 from giveway.scheduler.peer import Batch, Peer
-from giveway.scheduler.scheduler import Scheduler
+from giveway.scheduler.scheduler import Look, Scheduler
 
 
 class Standing(NamedTuple):
@@ -50,9 +50,7 @@ class ClockedScheduler(Scheduler):
         self._clock = clock
         self._turns: list[_Turn] = []
 
-    def process(
-        self, batch: Batch, now: float, latecomers: Callable[[], Batch] = list
-    ) -> Iterable[Peer]:
+    def process(self, batch: Batch, now: float, look: Look | None = None) -> Iterable[Peer]:
         now = self._clock.now
         peers = dict.fromkeys(super().process(batch, now))
         for peer, request in batch:

@@ -5,14 +5,13 @@ costs a round trip for each read and one more. It speaks psycopg's libpq layer d
 for each row of a batch cost more than the server's work on it.
 """
 
-import itertools
+import math
 import os
-import re
 import select
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache
 from types import TracebackType
 from typing import Any
 
@@ -24,18 +23,18 @@ from giveway.common import forking
 from giveway.common.errors import StorageError
 from giveway.store.database import Row
 from giveway.store.postgres.dialect import RING, PostgresSql, channel
-
-Statement = tuple[str, Sequence[Any]]
+from giveway.store.postgres.statements import Statement, as_text, for_rows, numbered
 
 BEGIN: Statement = ("BEGIN ISOLATION LEVEL READ COMMITTED", ())
 BEGIN_READING: Statement = ("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", ())
 
 ECHO = 0.01  # seconds after a ring at the inbox, when the scheduler looks there once more
-_ROWS_AT_ONCE = 8
-_PLAIN_INSERT = re.compile(r"INSERT [^?]* VALUES (\([?, ]*\))")
+_FRESH = 1.0  # seconds after its last answer for which a connection is taken to be alive
 _MAX_PREPARED = 500
-_MAX_HELD_BACK = 2000  # statements, so that a large batch is not built in memory twice over
-_ERRORS = (pq.ExecStatus.FATAL_ERROR, pq.ExecStatus.BAD_RESPONSE)
+_MAX_HELD_BACK = 250  # statements, so that a large batch is not built in memory twice over
+_ERRORS = (pq.ExecStatus.FATAL_ERROR.value, pq.ExecStatus.BAD_RESPONSE.value)
+_LOST = pq.ConnStatus.BAD.value
+_SYNC = pq.ExecStatus.PIPELINE_SYNC.value
 # Classes of SQLSTATE that come from what we sent: data, constraints, and limits on sizes.
 _OUR_MISTAKES = ("22", "23", "54")
 
@@ -63,8 +62,9 @@ class Connection(PostgresSql):
         self._held_back: list[Statement] = []
         self._rings: list[Statement] = []
         self._rang_at = 0.0  # at the inbox
+        self._heard_at = -math.inf
         self._unrung: Statement | None = None
-        self._last: pq.abc.PGresult | None = None
+        self._results: list[pq.abc.PGresult] = []  # of the last pipeline, up to its first error
         self._has_begun = self._needs_commit = self._only_reads = False
         forking.disown_in_children(self)
 
@@ -98,21 +98,26 @@ class Connection(PostgresSql):
         self._held_back.append((statement, params))
 
     def run_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
-        rest, is_plain_insert = iter(rows), _PLAIN_INSERT.fullmatch(statement)
-        while some := list(itertools.islice(rest, _ROWS_AT_ONCE)):
-            if is_plain_insert:  # starting a statement costs the server more than a row does
-                many = statement + f", {is_plain_insert[1]}" * (len(some) - 1)
-                self._held_back.append((many, [value for row in some for value in row]))
-            else:
-                self._held_back += [(statement, row) for row in some]
-            if len(self._held_back) >= _MAX_HELD_BACK // _ROWS_AT_ONCE:
+        for joined in for_rows(statement, rows):
+            self._held_back.append(joined)
+            if len(self._held_back) >= _MAX_HELD_BACK:
                 self._exchange()
 
     def rows(self, statement: str, params: Sequence[Any] = ()) -> list[Row]:
         self._held_back.append((statement, params))
-        result = self._exchange()
+        self._exchange()
+        result = self._results.pop()
         self._loader.set_pgresult(result)
         return self._loader.load_rows(0, result.ntuples, tuple)
+
+    def post_run(self, columns: str, values: Sequence[Any]) -> int | None:
+        # A connection that died unnoticed is replaced at a first round trip, but not at a commit.
+        if time.monotonic() - self._heard_at > _FRESH:
+            return None
+        self.run(_post_statement(columns), values)
+        self.ring()
+        self._commit()
+        return int(next(found for found in self._results if found.ntuples).get_value(0, 0) or 0)
 
     def ring(self, address: str = "") -> None:
         # After the commit: transactions that notify hold one lock of the server's while they wait
@@ -162,12 +167,13 @@ class Connection(PostgresSql):
     def _commit(self) -> None:
         if self._needs_commit:
             self._held_back += [("COMMIT", ()), *self._rings]
-        self._last = None
+        if not self._held_back:
+            return
+        self._results = []
         try:
-            if self._held_back:
-                self._exchange(may_repeat=False)
+            self._exchange(may_repeat=False)
         except psycopg.Error as failure:
-            if self._last is not None and self._last.command_status == b"COMMIT":
+            if any(result.command_status == b"COMMIT" for result in self._results):
                 return  # only a ring has failed
             if failure.sqlstate is None and not self._only_reads:
                 raise StorageError(
@@ -175,6 +181,8 @@ class Connection(PostgresSql):
                     "have taken effect."
                 ) from None
             raise
+        finally:
+            self._needs_commit = False
 
     def _ring_if_late(self) -> None:
         """A start that has committed within the echo of the last ring needs none of its own."""
@@ -200,8 +208,8 @@ class Connection(PostgresSql):
         session.pgconn.enter_pipeline_mode()
         return session
 
-    def _exchange(self, *, may_repeat: bool = True) -> pq.abc.PGresult:
-        """Send what was held back, and answer the last result."""
+    def _exchange(self, *, may_repeat: bool = True) -> None:
+        """Send what was held back."""
         statements, self._held_back = self._held_back, []
         if self._has_begun and self._session is None:
             raise psycopg.OperationalError("the connection was lost")
@@ -210,13 +218,13 @@ class Connection(PostgresSql):
         is_stale = may_repeat and not self._has_begun and self._needs_commit and self._session
         self._has_begun = True
         try:
-            return self._pipeline(statements)
+            self._pipeline(statements)
         except psycopg.OperationalError:
             if not is_stale or (self._session and not self._session.closed):
                 raise
-        # The connection had died while idle. Nothing of this transaction can have been kept.
-        self.close()
-        return self._pipeline(statements)
+            # The connection had died while idle. Nothing of this transaction can have been kept.
+            self.close()
+            self._pipeline(statements)
 
     def _has_hung_up(self) -> bool:
         assert self._session is not None
@@ -227,46 +235,45 @@ class Connection(PostgresSql):
             return True
         return False
 
-    def _pipeline(self, statements: list[Statement]) -> pq.abc.PGresult:
+    def _pipeline(self, statements: list[Statement]) -> None:
         libpq = (self._session or self._open()).pgconn
         prepared, known = self._prepared, len(self._prepared)
         for statement, params in statements:
-            values = [None if value is None else _as_text(value) for value in params]
+            values = as_text(params) if params else None
             name = prepared.get(statement)
             if name is None and self._is_direct and len(prepared) < _MAX_PREPARED:
                 name = b"giveway_%d" % len(prepared)
-                libpq.send_prepare(name, _numbered(statement))
+                libpq.send_prepare(name, numbered(statement))
                 prepared[statement] = name
             if name is None:
-                libpq.send_query_params(_numbered(statement), values)
+                libpq.send_query_params(numbered(statement), values)
             else:
                 libpq.send_query_prepared(name, values)
         libpq.pipeline_sync()
         while libpq.flush():
             _ready(libpq.socket, select.POLLIN | select.POLLOUT)
             libpq.consume_input()
-        self._last = failed = None
+        results = self._results = []
+        failed = None
         while True:
             while libpq.is_busy():
                 _ready(libpq.socket, select.POLLIN)
                 libpq.consume_input()
             result = libpq.get_result()
             if result is None:
-                if libpq.status == pq.ConnStatus.BAD:
+                if libpq.status == _LOST:
                     raise psycopg.OperationalError("the connection was lost")
-            elif result.status == pq.ExecStatus.PIPELINE_SYNC:
+            elif (status := result.status) == _SYNC:
                 break
-            elif result.status in _ERRORS:
+            elif status in _ERRORS:
                 failed = failed or result
             elif failed is None:
-                self._last = result
+                results.append(result)
+        self._heard_at = time.monotonic()
         if failed is not None:
             if len(prepared) > known:
                 self.close()  # which of the new ones the server has is no longer known
             raise psycopg.errors.error_from_result(failed)
-        last, self._last = self._last, None
-        assert last is not None
-        return last
 
     def _tidy(self) -> None:
         session = self._session
@@ -279,10 +286,13 @@ class Connection(PostgresSql):
         self.close()
 
 
-@lru_cache(maxsize=1024)
-def _numbered(statement: str) -> bytes:
-    first, *rest = statement.split("?")
-    return (first + "".join(f"${n}{part}" for n, part in enumerate(rest, 1))).encode()
+@cache
+def _post_statement(columns: str) -> str:
+    return f"""WITH posted AS (
+        INSERT INTO giveway_runs (id, position, {columns})
+        SELECT id, id{", ?" * len(columns.split(","))} FROM nextval('giveway_run_ids') AS id
+        RETURNING id
+    ) INSERT INTO giveway_inbox SELECT id FROM posted RETURNING run_id"""
 
 
 def is_fault(error: BaseException) -> bool:
@@ -292,13 +302,6 @@ def is_fault(error: BaseException) -> bool:
 def explain(error: BaseException) -> StorageError:
     cause = " ".join(str(error).split("\n")[0].split())
     return StorageError(f"PostgreSQL: {cause.removesuffix('.')}.")
-
-
-def _as_text(value: object) -> bytes:
-    if isinstance(value, bytes):
-        return b"\\x" + value.hex().encode()
-    # Stored text never holds NUL, so one in a search must match nothing, and not cut it short.
-    return str(value).replace("\0", "\N{REPLACEMENT CHARACTER}").encode()
 
 
 def _ready(fd: int, events: int, timeout: float | None = None) -> bool:

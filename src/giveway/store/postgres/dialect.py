@@ -66,22 +66,23 @@ class PostgresSql(ABC):
             )
 
     def new_run_ids(self, count: int, last: int | None) -> Sequence[int]:
-        statement = "SELECT nextval('giveway_run_ids') FROM generate_series(1, ?::bigint)"
+        # With the count out of the planner's sight, the server keeps its plan.
+        statement = "SELECT nextval('giveway_run_ids') FROM generate_series(1, (SELECT ?::bigint))"
         return [row[0] for row in self.rows(statement, (count,))]
 
     def claim(self, name: str, *, wait: bool) -> bool:
-        return bool(self.rows(claim_statement(wait), (name,)))
+        statement = (
+            f"SELECT pg_advisory_xact_lock({LOCK_KEY})"
+            if wait
+            else f"SELECT 1 WHERE pg_try_advisory_xact_lock({LOCK_KEY})"
+        )
+        return bool(self.rows(statement, (name,)))
+
+    def post_run(self, columns: str, values: Sequence[Any]) -> int | None:
+        return None
 
     def ring(self, address: str = "") -> None:
         self.run(RING, (channel(address),))
-
-
-def claim_statement(wait: bool) -> str:
-    return (
-        f"SELECT pg_advisory_xact_lock({LOCK_KEY})"
-        if wait
-        else f"SELECT 1 WHERE pg_try_advisory_xact_lock({LOCK_KEY})"
-    )
 
 
 def channel(address: str) -> str:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from giveway.common import checks
 from giveway.common.errors import StorageError
-from giveway.store.postgres.connection import Connection, Statement
+from giveway.store.postgres.connection import Connection
 from giveway.store.postgres.database import Postgres
 from giveway.store.postgres.dialect import LOCK_KEY
+from giveway.store.postgres.statements import Statement
 
 LEASES = "leases"  # the address that is rung when one ends or begins
 

@@ -11,7 +11,7 @@ import threading
 import time
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from giveway.common import forking
@@ -62,20 +62,19 @@ class PostgresRendezvous:
             return None
         lock = self.folder.take(address, wait=True)
         assert lock is not None
-        won = False
-        try:
-            won = leases.take(self._db, lease, "" if briefly else address, holder_is_dead=is_dead)
-        finally:
-            if not won:
-                self.folder.clear_away(address)
-                lock.release()
-        if not won:
-            return None
+        with ExitStack() as undo:
+            undo.callback(lock.release)
+            undo.callback(self.folder.clear_away, address)
+            # Before the lease names it, or a neighbour would settle for a tunnel.
+            listener = undo.enter_context(self.folder.listen(address))
+            if not leases.take(self._db, lease, "" if briefly else address, holder_is_dead=is_dead):
+                return None
+            undo.pop_all()
         if is_dead:
             self.folder.clear_away(lease.holder)
         # Nobody could renew while the database was down, so a lasting scheduler allows for that.
         self._elected_at = time.monotonic()
-        return LeaseTerm(self._db, self.folder, lease.term + 1, address, lock)
+        return LeaseTerm(self._db, self.folder, lease.term + 1, address, lock, listener)
 
     @contextmanager
     def supervising(self) -> Iterator[None]:

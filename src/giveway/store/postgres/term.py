@@ -31,14 +31,22 @@ class LeaseTerm:
     posts_beside_writing = True
 
     def __init__(
-        self, db: Postgres, folder: RunFolder, number: int, address: str, lock: FileLock
+        self,
+        db: Postgres,
+        folder: RunFolder,
+        number: int,
+        address: str,
+        lock: FileLock,
+        listener: socket.socket,
     ) -> None:
         self.name, self.location = db.name, db.location
         self._db, self._folder, self._lock = db, folder, lock
-        self._number, self._address = number, address
+        self._number, self._address, self._listener = number, address, listener
         self._over = threading.Event()
         self._post_office: _PostOffice | None = None
         self._commits = 0
+        # Long enough for a pass over a large backlog; the lease's renewal does not wait on it.
+        self._opening = 3 * leases.length(), leases.fence(number)
         threading.Thread(target=self._keep, name="giveway-lease", daemon=True).start()
 
     @property
@@ -46,11 +54,10 @@ class LeaseTerm:
         return self
 
     def listen(self) -> socket.socket:
-        listener = self._folder.listen(self._address)
         self._post_office = _PostOffice(self._db, self._address, self._folder, self._over)
         self._post_office.start()
         threading.Thread(target=self._tidy, name="giveway-vacuum", daemon=True).start()
-        return listener
+        return self._listener
 
     def release(self) -> None:
         self._over.set()
@@ -58,6 +65,7 @@ class LeaseTerm:
             self._post_office.stop()
         with suppress(GivewayError):
             leases.give_up(self._db, self._number)
+        self._listener.close()
         self._folder.clear_away(self._address)
         self._lock.release()
 
@@ -66,9 +74,7 @@ class LeaseTerm:
 
     def writing(self) -> AbstractContextManager[Sql]:
         self._commits += 1
-        # Long enough for a pass over a large backlog; the lease's renewal does not wait on it.
-        idle_limit = 3 * leases.length()
-        return self._fenced(self._db.writing(idle_limit, leases.fence(self._number), in_turn=False))
+        return self._fenced(self._db.writing(*self._opening, in_turn=False))
 
     posting = writing
 

@@ -148,6 +148,9 @@ class SqliteSql:
         first = (runs.last_id(self) if last is None else last) + 1
         return range(first, first + count)
 
+    def post_run(self, columns: str, values: Sequence[Any]) -> int | None:
+        return None
+
     def claim(self, name: str, *, wait: bool) -> bool:
         return True  # there is one writer at a time
 
