@@ -58,6 +58,34 @@ def test_a_plan_made_for_an_empty_table_does_not_scan_it_once_it_is_full(app, ad
         assert sql.row(read) == (0,)
 
 
+def test_nor_does_one_for_updating_many_rows(app, admin):
+    update = "UPDATE giveway_tasks SET (title, flow) = (?, ?) WHERE id = ?"
+    changes = [("title", None, number) for number in range(1, 161)]
+    database = app.client.db
+    admin.execute("VACUUM ANALYZE giveway_tasks")
+    with database.writing() as sql:
+        sql.run_many(update, changes)
+        sql.run(
+            """INSERT INTO giveway_tasks (id, project, title, params, created_at)
+            SELECT generate_series(1, 5000), '', '', '', 0"""
+        )
+        sql.run_many(update, changes)
+        read = "SELECT pg_stat_get_xact_tuples_returned(?::regclass)"
+        assert sql.row(read, ("giveway_tasks",)) == (0,)
+        indexes = ("giveway_tasks_pkey", "giveway_tasks_open")
+        assert sum(sql.row(read, (index,))[0] for index in indexes) < 5000
+
+
+def test_a_neighbour_that_sees_a_new_lease_finds_the_schedulers_socket(app):
+    rendezvous = app.client.rendezvous
+    term = rendezvous.elect()
+    try:
+        with rendezvous.connect() as sock:
+            assert sock.getpeername().endswith(".sock")
+    finally:
+        term.release()
+
+
 def test_a_commit_that_got_no_answer_is_said_to_be_in_doubt(app):
     with (
         pytest.raises(giveway.StorageError, match="may or may not have taken effect"),

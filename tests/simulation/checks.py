@@ -164,7 +164,7 @@ def check_no_leak(state):
     holders += [(queue, queue.__struct_fields__) for queue in state.queues.values()]
     holders += [(worker, ["runs"]) for worker in state.workers.values()]
     for flow in state.flows.values():
-        holders += [(route, ["runs", "keyed"]) for route in flow.routes.values()]
+        holders += [(route, ["runs", "keyed", "shelf"]) for route in flow.routes.values()]
     for holder, names in holders:
         for name in names:
             value = getattr(holder, name)

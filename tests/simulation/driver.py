@@ -2,10 +2,12 @@
 
 import random
 from collections import Counter
+from unittest import mock
 
 from giveway.common import commands, reports, wire
 from giveway.common.catalog import Catalog
 from giveway.common.status import Status
+from giveway.kernel import shelves
 from giveway.scheduler.scheduler import Scheduler
 from simulation import checks
 from simulation.naive.world import Violation, World, require
@@ -20,7 +22,8 @@ _FAULTS = ("failed_commit", "new_scheduler", "lost_link", "clock_jump", "worker_
 
 def simulate(db, seed, steps=STEPS):
     """Answers a tally of what happened. A `Violation` carries the history."""
-    with scratch(db) as storage:
+    room = [shelves.ROOM, 0, 0, 3][seed % 4]  # so that small backlogs are shelved too
+    with scratch(db) as storage, mock.patch.object(shelves, "ROOM", room):
         simulation = Simulation(storage, seed)
         try:
             simulation.work(steps)

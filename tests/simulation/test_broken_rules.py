@@ -72,6 +72,9 @@ BREAKS = {
     "steps follow their relations": ("agendas._holds_up", "task in agenda.steps or ", "", 2),
     "an open blocker keeps a task open": ("plans._run_ended", " and not task.blockers()", "", 5),
     "why names the true cause": ("why._unready", '"on_hold"', '"timer"', 2),
+    "a shelved run keeps its place": ("shelves.add", "if route.shelf[0] is entry", "if False", 1),
+    "a shelved run stays on hold": ("lines.refile_shelf", "route.workers and not", "", 1),
+    "on_busy sees shelved runs": ("starts.busy_with", "shelves.clear(state, flow)", "pass", 53),
     "nothing is left behind": ("lending.revoke", "del state.carried[hop]", "pass", 0),
 }  # fmt: skip
 

@@ -1,6 +1,7 @@
 """One more run or task must cost the same, however many there already are."""
 
 from functools import partial
+from unittest import mock
 
 import pytest
 from msgspec.structs import replace
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from giveway.common import commands
 from giveway.common.errors import Deadlock
 from giveway.common.status import OnBusy, Relation, WaitKind
-from giveway.kernel import starts
+from giveway.kernel import shelves, starts
 from simulation.rig import FLOW, KEYED, PROJECT, Rig, lines_executed
 from simulation.storage import scratch
 
@@ -194,6 +195,18 @@ def restart_with_a_plan_under_way(rig, n):
     assert rig.send(commands.Explain(n + 1)).cause == "person"
 
 
+def a_shelved_backlog(rig, n, flow):
+    set_slots(rig, 0)
+    with mock.patch.object(shelves, "ROOM", 2):
+        ids = [rig.start(flow=flow, key=number, priority=number % 3)[0] for number in range(n)]
+        rig.scheduler.ledger = None
+        for run_id in ids[::4]:
+            rig.send(commands.StopRun(run_id))
+        assert len(rig.scheduler.ledger.state.runs) <= 2
+        set_slots(rig, 1)
+        assert rig.drain() == n - n // 4
+
+
 def stop_flow(rig, n):
     rig.start(1, gathering(rig, n, flow=KEYED, delay=5))
     rig.drain()
@@ -257,6 +270,8 @@ def shape(function, **options):
         shape(task_graph, direction=-1),
         shape(short_cuts_along_a_chain),
         shape(restart_with_a_plan_under_way),
+        pytest.param(partial(a_shelved_backlog, flow=FLOW), id="a_shelved_backlog"),
+        pytest.param(partial(a_shelved_backlog, flow=KEYED), id="a_shelved_backlog_with_keys"),
         shape(stop_flow),
         shape(ticks_of_many_schedules),
         shape(starts_that_look_at_busy_runs, on_busy=OnBusy.SKIP),

@@ -9,7 +9,7 @@ from simulation.naive.world import Violation
 def test_the_scheduler_agrees_with_a_naive_reading_of_the_rules(app):
     tally = sum((simulate(app.client.db, seed) for seed in range(40)), Counter())
 
-    rules = {"begin", "lend", "resume", "stall", "dispatch", "Deadlock", "Refused"}
+    rules = {"begin", "lend", "resume", "stall", "dispatch", "shelved", "Deadlock", "Refused"}
     faults = {"failed_commit", "new_scheduler", "lost_link", "clock_jump", "repeat", "rebuild"}
     assert {name for name, count in tally.items() if count >= 10} >= rules | faults
 

@@ -90,6 +90,23 @@ def test_lists_of_rows_and_of_ids_may_be_long(app):
         assert [i for (i,) in sql.stream("SELECT run_id FROM giveway_inbox ORDER BY 1")] == ids
 
 
+@pytest.mark.parametrize("count", [1, 2, 16, 17, 40])
+def test_many_rows_are_updated_and_deleted_as_one_is(app, count):
+    ids = range(1, count + 1)
+    changed = [(f"it's {i}", None if i % 2 else "flow", i / 3, i) for i in ids]
+    read = "SELECT title, flow, done_at, id FROM giveway_tasks ORDER BY id"
+    with app.client.db.writing() as sql:
+        sql.run_many(
+            "INSERT INTO giveway_tasks (id, project, title, params, created_at) VALUES (?,?,?,?,?)",
+            [(i, "default", "as it was", "{}", 0) for i in [*ids, 99]],
+        )
+        update = "UPDATE giveway_tasks SET (title, flow, done_at) = (?, ?, ?) WHERE id = ?"
+        sql.run_many(update, changed)
+        assert sql.rows(read) == [*changed, ("as it was", None, None, 99)]
+        sql.run_many("DELETE FROM giveway_tasks WHERE id = ?", [(i,) for i in ids])
+        assert sql.rows(read) == [("as it was", None, None, 99)]
+
+
 def test_many_may_open_a_new_database_at_once(db):
     def identify(_):
         client = Client(db)

@@ -60,6 +60,17 @@ def register(state: State, run: Run) -> None:
                 graph.link(state, run, needed)
 
 
+def unregister(state: State, run: Run) -> None:
+    """Of a run that has no edges left."""
+    route = run.route
+    del state.runs[run.id], route.runs[run]
+    if run.key is not None:
+        _unlist(route.keyed, run.key, run)
+    if run.schedule is not None:
+        _unlist(route.flow.ticks, run.schedule, run)
+    graph.count_run(state, run, -1)
+
+
 def attach(parent: Run, child: Run) -> None:
     child.parent = parent
     if parent.children is NOTHING:
@@ -81,8 +92,10 @@ def bump(state: State, run: Run) -> None:
 
 def set_held(state: State, flow: Flow, held: bool) -> None:
     flow.held = held
-    for run in flow.live():
+    for run in flow.runs():
         lines.refile(state, run)
+    for route in flow.routes.values():
+        lines.refile_shelf(state, route)
 
 
 def finish(state: State, run: Run, ending: Ending) -> None:
@@ -155,7 +168,7 @@ def _end(state: State, first: Run) -> None:
 
 def _remove(state: State, run: Run) -> None:
     assert run.ending is not None
-    route, status = run.route, run.ending.status
+    status = run.ending.status
     run.ended_at = state.now
     if run.status is not Status.RUNNING:
         pauses.tell(state, Order.FORGET, run)
@@ -184,12 +197,7 @@ def _remove(state: State, run: Run) -> None:
     if run.parent is not None:
         del run.parent.children[run]
         run.parent = None
-    del state.runs[run.id], route.runs[run]
-    if run.key is not None:
-        _unlist(route.keyed, run.key, run)
-    if run.schedule is not None:
-        _unlist(route.flow.ticks, run.schedule, run)
-    graph.count_run(state, run, -1)
+    unregister(state, run)
     if run.task is not None:
         run.task.run, run.task.last_status = None, status
     if run.task is not None or state.escorts:

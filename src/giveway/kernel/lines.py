@@ -1,7 +1,7 @@
 """Where a run stands while it needs a slot, so that a pass looks only at runs that could go."""
 
 from giveway.kernel import gates
-from giveway.kernel.model import NOTHING, Key, Line, Queue, Run
+from giveway.kernel.model import NOTHING, Key, Line, Queue, Route, Run
 from giveway.kernel.ranking import Ranking
 from giveway.kernel.state import State
 
@@ -27,6 +27,15 @@ def refile(state: State, run: Run) -> None:
         for gate in run.gates():
             gate.due.put(run.rank())
             state.touched[gate] = None
+
+
+def refile_shelf(state: State, route: Route) -> None:
+    """As `refile`. The route stands in the place of its first shelved run."""
+    ready = route.queue.ready
+    ready.discard(route)
+    if route.shelf and route.workers and not route.flow.held:
+        ready.put((*route.shelf[0][:3], id(route), route))
+        state.touched[route.queue] = None
 
 
 def unfile(state: State, run: Run) -> None:

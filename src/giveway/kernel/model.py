@@ -17,6 +17,9 @@ from giveway.kernel.ranking import Entry, Ranking
 # dict of their own on first use: that is half the memory of a large backlog.
 NOTHING: Any = MappingProxyType({})
 
+# A queued run in brief: minus its priority, its position, id, key, retries, timeout and route.
+Shelved = tuple[int, int, int, str | None, int, float | None, "Route"]
+
 
 class Entity(Struct, eq=False, kw_only=True):
     def __repr__(self) -> str:
@@ -82,7 +85,8 @@ class Run(Node, kw_only=True):
         return f"run {self.id} ({self.route.flow.name})"
 
     def rank(self) -> Entry:
-        # A retried run is a new object, and may meet the entry that its old self left in a heap.
+        # A run that is retried or taken off its shelf is a new object, and may meet the entry that
+        # its old self left in a heap.
         return (-self.priority, self.position, self.id, id(self), self)
 
     def gates(self) -> tuple[Gate, ...]:
@@ -176,7 +180,7 @@ class Gate(Entity, kw_only=True):
 
 
 class Queue(Gate, kw_only=True):
-    ready: Ranking[Run] = field(default_factory=Ranking)
+    ready: Ranking[Run | Route] = field(default_factory=Ranking)  # a route stands for its shelf
     lines: dict[frozenset[Run], Line] = field(default_factory=dict)
     priorities: dict[int, int] = field(default_factory=dict)  # of its queued and released runs
 
@@ -212,7 +216,8 @@ class Flow(Entity, kw_only=True):
     routes: dict[tuple[str, str | None, int], Route] = field(default_factory=dict)
     ticks: dict[str, dict[Run, None]] = field(default_factory=dict)  # live runs, by schedule
 
-    def live(self) -> list[Run]:
+    def runs(self) -> list[Run]:
+        """The live ones, except those on a shelf."""
         return [run for route in self.routes.values() for run in route.runs]
 
 
@@ -225,6 +230,7 @@ class Route(Entity, kw_only=True):
     key_slots: int
     runs: dict[Run, None] = field(default_factory=dict)
     keyed: dict[str, dict[Run, None]] = field(default_factory=dict)
+    shelf: list[Shelved] = field(default_factory=list)  # a heap, whose first is never stale
     workers: list[Worker] = field(default_factory=list)
 
 

@@ -1,9 +1,10 @@
 """The pass: resume, begin, break a stall, until none applies."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from giveway.kernel import gates, graph, lending, lines, pauses, plans, stalls, workforce
-from giveway.kernel.model import Gate, Key, Queue, Run, count_priority
+from giveway.kernel import gates, graph, lending, lines, pauses, plans, shelves, stalls, workforce
+from giveway.kernel.model import Gate, Key, Queue, Route, Run, count_priority
 from giveway.kernel.ranking import Entry, Ranking
 from giveway.kernel.state import State
 
@@ -91,9 +92,12 @@ def _first_admitted(state: State, queue: Queue) -> Entry | None:
     return best
 
 
-def _first_past_its_key(state: State, ready: Ranking[Run]) -> Entry | None:
+def _first_past_its_key(state: State, ready: Ranking[Any]) -> Entry | None:
     while (rank := ready.first()) is not None:
-        run: Run = rank[-1]
+        run: Run | Route = rank[-1]
+        if isinstance(run, Route):
+            shelves.find(state, rank[2])
+            continue
         key = None if run.key is None else stalls.refusing_key(state, run)
         if key is None:
             return rank

@@ -2,7 +2,7 @@
 
 from giveway.common.catalog import FlowSpec
 from giveway.common.status import OnBusy, Status
-from giveway.kernel import lifecycle
+from giveway.kernel import lifecycle, shelves
 from giveway.kernel.model import Ending, Flow, Run
 from giveway.kernel.state import State
 
@@ -35,10 +35,11 @@ def inherited_priority(spec: FlowSpec, parent: Run) -> int:
     return max(parent.priority, spec.priority or parent.priority)
 
 
-def busy_with(flow: Flow, key: str | None) -> list[Run]:
+def busy_with(state: State, flow: Flow, key: str | None) -> list[Run]:
     """The live runs that `on_busy` looks at, oldest first."""
+    shelves.clear(state, flow)
     if key is None:
-        runs = [run for run in flow.live() if run.key is None]
+        runs = [run for run in flow.runs() if run.key is None]
     else:
         runs = [run for route in flow.routes.values() for run in route.keyed.get(key, ())]
     return sorted((run for run in runs if run.ending is None), key=lambda run: run.id)
@@ -53,13 +54,13 @@ def start(
         lifecycle.enqueue(state, run)
         return
     if on_busy is OnBusy.LATEST:
-        _supersede(state, run, busy_with(flow, run.key))
+        _supersede(state, run, busy_with(state, flow, run.key))
     elif run.schedule is not None:
         _supersede(state, run, list(flow.ticks.get(run.schedule, ())))
     if not force_removal and on_busy is not OnBusy.REPLACE:
         lifecycle.enqueue(state, run)
         return
-    rivals = flow.live() if force_removal else busy_with(flow, run.key)
+    rivals = flow.runs() if force_removal else busy_with(state, flow, run.key)
     going = sorted((rival for rival in rivals if rival.going), key=lambda rival: rival.id)
     lifecycle.stop(state, going, _replaced_by(run))
     run.replaces = tuple(rival.id for rival in going if rival.ended_at is None)

@@ -15,6 +15,7 @@ from giveway.kernel.model import (
     Queue,
     Route,
     Run,
+    Shelved,
     Task,
     Wait,
     Worker,
@@ -55,6 +56,7 @@ class State:
         self.now = 0.0
         self.effects = Effects()
         self.runs: dict[int, Run] = {}
+        self.shelved: dict[int, Shelved] = {}  # the live runs that are not in `runs`
         self.tasks: dict[int, Task] = {}
         self.steps: dict[int, dict[Task, None]] = {}  # open children, by their plan's id
         self.flows: dict[tuple[str, str], Flow] = {}
@@ -77,6 +79,9 @@ class State:
         self.touched: dict[Gate, None] = {}
         self.stall_seeds: dict[Gate, None] = {}
         self.new_demand: dict[Queue, None] = {}  # queues that escorts have come to serve
+
+    def is_live(self, run_id: int) -> bool:
+        return run_id in self.runs or run_id in self.shelved
 
     def emit(self, run: Run, kind: str, data: dict[str, Any] | None = None) -> None:
         effects = self.effects

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from giveway.common.errors import InvalidInput
 from giveway.common.status import TIMERS, Status, WaitKind
-from giveway.kernel import cycles, graph, lifecycle, lines, pauses, plans
+from giveway.kernel import cycles, graph, lifecycle, lines, pauses, plans, shelves
 from giveway.kernel.model import Ending, Node, Run, Wait
 from giveway.kernel.state import State
 
@@ -95,7 +95,7 @@ def fire_timers(state: State) -> None:
 
 def _targets(state: State, wait: Wait) -> Sequence[Node]:
     if wait.kind is WaitKind.RUNS:
-        return [state.runs[run_id] for run_id in wait.targets if run_id in state.runs]
+        return [run for run_id in wait.targets if (run := shelves.find(state, run_id))]
     task = wait.run.task
     if task is None:
         return []

@@ -182,14 +182,20 @@ def _refused(state: State, run: Run) -> _Reason:
     key = stalls.refusing_key(state, run)
     gate = key if key and lending.admits(state, queue, run, queue.slots) else queue
     holders: list[Node] = [*gate.executing, *gate.free, *gate.paused]
-    return _Reason(f"is queued{_place(run, gate)}: {_fullness(gate)}", holders)
+    return _Reason(f"is queued{_place(state, run, gate)}: {_fullness(gate)}", holders)
 
 
-def _place(run: Run, gate: Gate) -> str:
+def _place(state: State, run: Run, gate: Gate) -> str:
     if not isinstance(gate, Queue):
         return ""
     rank = run.rank()
-    ahead = sum(entry < rank for entry in gate.ready.entries.values())
+    ahead = 0
+    for member, entry in gate.ready.entries.items():
+        if isinstance(member, Run):
+            ahead += entry < rank
+        elif entry < rank:
+            place, shelved = rank[:3], state.shelved
+            ahead += sum(it[:3] < place and shelved.get(it[2]) is it for it in member.shelf)
     return f" behind {ahead} other{'s' if ahead > 1 else ''}" if ahead else ""
 
 

@@ -1,7 +1,7 @@
 """Workers coming and going, and which of them takes a run."""
 
 from giveway.common.status import Status
-from giveway.kernel import graph, lifecycle, pauses
+from giveway.kernel import graph, lifecycle, lines, pauses, shelves
 from giveway.kernel.model import Ending, Run, Worker
 from giveway.kernel.state import State
 
@@ -15,7 +15,7 @@ def join(state: State, worker: Worker) -> None:
         state.escorts.pop(known, None)
     state.workers[worker.id] = worker
     if worker.escorts is not None:
-        escorted = state.runs.get(worker.escorts)
+        escorted = shelves.find(state, worker.escorts)
         worker.queues = set() if escorted is None else {escorted.route.queue.name}
         worker.taking = worker.taking and escorted is not None
         state.escorts[worker] = None
@@ -86,6 +86,7 @@ def reroute(state: State) -> None:
             if had_workers != bool(route.workers) or (flow.import_error and not route.workers):
                 for run in list(route.runs):
                     pauses.refile(state, run)
+                lines.refile_shelf(state, route)
             elif route.queue.due:
                 state.touched[route.queue] = None
 
@@ -111,7 +112,11 @@ def _extend(state: State, worker: Worker) -> None:
     while size != len(served):
         size = len(served)
         runs = [run for run in state.runs.values() if run.route.queue.name in served]
-        holders = [run for own in runs if (key := state.key_of(own)) for run in key.paused]
+        keys = {(run.route.flow.project, run.key): None for run in runs}
+        for *_, key, _, _, route in state.shelved.values():
+            if key is not None and route.queue.name in served:
+                keys[route.flow.project, key] = None
+        holders = [run for name, gate in state.keys.items() if name in keys for run in gate.paused]
         for node in graph.descend([*holders, *(run for run in runs if run.waits_on)]):
             if isinstance(node, Run):
                 served.add(node.route.queue.name)

@@ -5,7 +5,7 @@ import msgspec
 from giveway.common.commands import Actor, Answer, Bump, HoldFlow, StopFlow, StopRun
 from giveway.common.errors import Refused
 from giveway.common.status import Status, WaitKind
-from giveway.kernel import lifecycle, pauses
+from giveway.kernel import lifecycle, pauses, shelves
 from giveway.kernel.model import Ending
 from giveway.scheduler.ledger import Ledger
 from giveway.store import catalog
@@ -13,7 +13,7 @@ from giveway.store import catalog
 
 def stop_run(ledger: Ledger, command: StopRun) -> bool:
     """Answers whether the run was still live: stopping an ended one is no error."""
-    run = ledger.state.runs.get(command.run_id)
+    run = shelves.find(ledger.state, command.run_id)
     if run is None:
         ledger.status_of(command.run_id)
         return False
@@ -23,7 +23,9 @@ def stop_run(ledger: Ledger, command: StopRun) -> bool:
 
 def stop_flow(ledger: Ledger, command: StopFlow) -> tuple[list[int], list[int]]:
     ledger.spec(command.project, command.flow)
-    live = sorted(ledger.state.flow(command.project, command.flow).live(), key=lambda run: run.id)
+    flow = ledger.state.flow(command.project, command.flow)
+    shelves.clear(ledger.state, flow)
+    live = sorted(flow.runs(), key=lambda run: run.id)
     going, queued = [run.id for run in live if run.going], [run.id for run in live if not run.going]
     lifecycle.stop(ledger.state, live, _stopped("its flow was stopped", command.by))
     return going, queued

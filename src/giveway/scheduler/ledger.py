@@ -11,6 +11,7 @@ from giveway.common.errors import GivewayError, NotFound, Refused, unknown
 from giveway.common.outcomes import Outcome, Result
 from giveway.common.status import Status, WaitKind
 from giveway.common.wire import Downstream, Execute, Forget, Halt, Look
+from giveway.kernel import shelves
 from giveway.kernel.model import Route, Run, Task, Wait
 from giveway.kernel.state import Effects, Order, WaitEnd
 from giveway.scheduler.timetable import Timetable
@@ -47,7 +48,8 @@ class Ledger:
         self.last_task_id = tasks.last_id(sql)
         self.last_event = events.last_seq(sql)
         self.receipts = Receipts(sql, now)
-        self._inputs: dict[Run, runs.Inputs] = {}
+        self._inputs: dict[int, runs.Inputs] = {}
+        self._newly_queued: list[Run] = []
         # Not yet written.
         self.origins: dict[Run, runs.Origin] = {}
         self.outcomes: list[tuple[int, Outcome]] = []
@@ -60,10 +62,11 @@ class Ledger:
         self.last_run_id = max(ids, default=self.last_run_id)
         return ids
 
-    def remember(self, run: Run, inputs: runs.Inputs) -> None:
-        """Spare the hand-off to a queued run a read."""
-        if len(self._inputs) < _REMEMBERED and len(inputs.params) <= runs.SMALL_INPUTS:
-            self._inputs[run] = inputs
+    def queued(self, run: Run, inputs: runs.Inputs | None) -> None:
+        """A new run is in the store. Remembering its inputs spares the hand-off to it a read."""
+        self._newly_queued.append(run)
+        if inputs and len(self._inputs) < _REMEMBERED and len(inputs.params) <= runs.SMALL_INPUTS:
+            self._inputs[run.id] = inputs
 
     def project(self, name: str) -> catalog.Project:
         if name not in self.projects:
@@ -77,9 +80,10 @@ class Ledger:
         return self.specs[project, flow]
 
     def live_run(self, run_id: int) -> Run:
-        if run_id not in self.state.runs:
+        run = shelves.find(self.state, run_id)
+        if run is None:
             raise Refused(f"Run {run_id} has already ended: it is {self.status_of(run_id)}.")
-        return self.state.runs[run_id]
+        return run
 
     def status_of(self, run_id: int) -> Status:
         self.flush()
@@ -105,20 +109,31 @@ class Ledger:
         self.flush()
         return outcomes.after(self.sql, run.id, seq)
 
+    def shelve(self) -> None:
+        """After a flush, and between requests: a handler may hold on to a run."""
+        while self._newly_queued and len(self.state.runs) > shelves.ROOM:
+            shelves.put_away(self.state, self._newly_queued.pop())
+        self._newly_queued.clear()
+
     def flush(self) -> None:
         """Write what has changed. A handler calls this before it reads runs from the store."""
         sql, state = self.sql, self.state
         effects, state.effects = state.effects, Effects()
         if effects.runs:
             runs.save(sql, effects.runs, self.origins, state.now)
+        if effects.orders:
+            self._read_inputs(effects)
         for order, worker_id, run, epoch in effects.orders:
             self.orders.append((worker_id, self._message(order, run, epoch)))
         for run in effects.runs:
             if run.ended_at is not None:
                 self.ended.append(run)
-                self._inputs.pop(run, None)
-            elif not run.going and (origin := self.origins.get(run)) and origin.jdm is None:
-                self.remember(run, runs.Inputs(origin.params, None, False))
+            if run.going or run.ended_at is not None:
+                self._inputs.pop(run.id, None)
+            elif origin := self.origins.get(run):
+                self.queued(
+                    run, runs.Inputs(origin.params, None, False) if origin.jdm is None else None
+                )
         self.origins.clear()
         if effects.events:
             events.append(sql, self.last_event, state.now, effects.events)
@@ -131,6 +146,17 @@ class Ledger:
             self.outcomes = []
         if effects.tasks:
             tasks.save(sql, effects.tasks, state.now)
+
+    def _read_inputs(self, effects: Effects) -> None:
+        """Of the runs that begin, where they are not at hand."""
+        unread = [
+            run.id
+            for order, _, run, epoch in effects.orders
+            if order is Order.EXECUTE and epoch == 1
+            if run.id not in self._inputs and run not in self.origins
+        ]
+        if unread:
+            self._inputs |= runs.as_started(self.sql, unread)
 
     def _message(self, order: Order, run: Run, epoch: int) -> Downstream:
         if order is Order.EXECUTE:
@@ -147,8 +173,7 @@ class Ledger:
         if (origin := self.origins.get(run)) is not None:
             params, own, keep = origin.params, origin.jdm, origin.keep_jdm
         else:
-            inputs = self._inputs.pop(run, None)
-            params, own, keep = inputs or runs.as_started(self.sql, run.id)
+            params, own, keep = self._inputs[run.id]
         flow = (run.route.flow.project, run.route.flow.name)
         jdm = self.kept_mappings.get(flow)
         if own is not None:

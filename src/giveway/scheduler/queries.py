@@ -2,7 +2,7 @@
 
 from giveway.common.commands import Explain, IsServed, Loans, Workers
 from giveway.common.status import Status
-from giveway.kernel import lending, why
+from giveway.kernel import lending, shelves, why
 from giveway.scheduler.ledger import Ledger
 from giveway.store import runs
 
@@ -10,7 +10,7 @@ _ENDINGS = {Status.DONE: "is done", Status.FAILED: "has failed", Status.STOPPED:
 
 
 def explain(ledger: Ledger, query: Explain) -> why.Why:
-    run = ledger.state.runs.get(query.run_id)
+    run = shelves.find(ledger.state, query.run_id)
     if run is not None:
         return why.explain(ledger.state, run)
     status = ledger.status_of(query.run_id)
@@ -24,7 +24,7 @@ def explain(ledger: Ledger, query: Explain) -> why.Why:
 
 
 def is_served(ledger: Ledger, query: IsServed) -> bool:
-    run = ledger.state.runs.get(query.run_id)
+    run = shelves.find(ledger.state, query.run_id)
     return run is None or any(worker.escorts is None for worker in run.route.workers)
 
 

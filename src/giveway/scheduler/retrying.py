@@ -15,7 +15,7 @@ from giveway.store import outcomes, runs, tasks
 def retry(ledger: Ledger, command: RetryRun) -> None:
     run_id = command.run_id
     status = ledger.status_of(run_id)
-    if run_id in ledger.state.runs:
+    if ledger.state.is_live(run_id):
         raise Refused(f"Run {run_id} is {status}. Only a run that has ended can be retried.")
     if status is Status.DONE and not (command.fresh or command.from_step):
         raise Refused(f"Run {run_id} is done. To run it again, retry it fresh or from a step.")

@@ -135,7 +135,7 @@ def _open(ledger: Ledger, run: Run, spec: reports.WaitSpec) -> None:
 
 
 def _already_failed(ledger: Ledger, spec: reports.WaitSpec) -> int | None:
-    ended = [run_id for run_id in spec.run_ids if run_id not in ledger.state.runs]
+    ended = [run_id for run_id in spec.run_ids if not ledger.state.is_live(run_id)]
     if not ended:
         return None
     ledger.flush()

@@ -99,7 +99,7 @@ class Scheduler:
         watch, ledger = request.body, self.ledger
         if type(watch) is not Watch or ledger is None or self._unwritten:
             return False
-        if not (watch.run_ids and all(run_id in ledger.state.runs for run_id in watch.run_ids)):
+        if not (watch.run_ids and all(map(ledger.state.is_live, watch.run_ids))):
             return False
         peer.client = request.client
         self._watchers.add(peer, request.seq, Watcher(ledger, watch))
@@ -149,6 +149,7 @@ class Scheduler:
             ledger = self._catch_up(sql, batch, now)
             answers = [(peer, request, self._try(ledger, peer, request)) for peer, request in batch]
             ledger.flush()
+            ledger.shelve()
         except msgspec.DecodeError as error:
             raise StorageError(
                 f"{self._db.name} is damaged: a live run or a flow cannot be read ({error}). "

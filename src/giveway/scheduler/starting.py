@@ -38,7 +38,7 @@ def start(
     fresh = iter(() if skips else ledger.new_run_ids(len(keys)))
     ids = []
     for params, key in zip(command.params, keys, strict=True):
-        if skips and (busy := starts.busy_with(state.flow(spec.project, spec.name), key)):
+        if skips and (busy := starts.busy_with(state, state.flow(spec.project, spec.name), key)):
             ids.append(busy[0].id)
             continue
         run_id = next(fresh, None) or ledger.new_run_ids(1)[0]
@@ -72,17 +72,22 @@ def fire_schedules(ledger: Ledger) -> None:
 
 
 def admit_inbox(ledger: Ledger) -> None:
+    while found := runs.in_inbox(ledger.sql, ledger.state):
+        _admit(ledger, found)
+        if len(found) < inbox.AT_ONCE:
+            return
+        ledger.flush()
+        ledger.shelve()
+
+
+def _admit(ledger: Ledger, found: list[tuple[Run, runs.Inputs | None]]) -> None:
     state = ledger.state
-    found = runs.in_inbox(ledger.sql, state)
-    if not found:
-        return
     ledger.last_run_id = max(ledger.last_run_id, found[-1][0].id)
     for run, inputs in found:
         run.position = state.last_position = max(state.last_position + 1, run.id)
         if run.route.flow.project not in ledger.projects:
             settings.save_project(ledger, SaveProject(run.route.flow.project))
-        if inputs is not None:
-            ledger.remember(run, inputs)
+        ledger.queued(run, inputs)
         ledger.list_queue(run.route)
         lifecycle.enqueue(state, run)
         if run.position == run.id:

@@ -16,7 +16,7 @@ from giveway.store import runs
 class Watcher:
     def __init__(self, ledger: Ledger, watch: Watch) -> None:
         self.fail_fast = watch.fail_fast
-        self.live = {run_id for run_id in watch.run_ids if run_id in ledger.state.runs}
+        self.live = set(filter(ledger.state.is_live, watch.run_ids))
         self.verdicts: list[Verdict] = []
         self.seq = 0
         if ended := set(watch.run_ids) - self.live:

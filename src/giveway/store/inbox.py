@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from giveway.store.database import Sql
 
-RUN_IDS = "SELECT run_id FROM giveway_inbox"
+AT_ONCE = 10_000  # runs; a backlog that was started with no scheduler need not fit in memory
 
 
 def add(sql: Sql, run_ids: Iterable[int]) -> None:
@@ -12,8 +12,12 @@ def add(sql: Sql, run_ids: Iterable[int]) -> None:
     sql.ring()
 
 
+def oldest() -> str:
+    return f"SELECT run_id FROM giveway_inbox ORDER BY run_id LIMIT {AT_ONCE}"
+
+
 def has_runs(sql: Sql) -> bool:
-    return sql.row(f"{RUN_IDS} LIMIT 1") is not None
+    return sql.row("SELECT 1 FROM giveway_inbox LIMIT 1") is not None
 
 
 def remove(sql: Sql, run_ids: Iterable[int]) -> None:

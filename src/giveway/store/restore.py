@@ -2,7 +2,7 @@
 
 from graphlib import TopologicalSorter
 
-from giveway.kernel import board, gates, levels, lifecycle, lines, pauses, waits
+from giveway.kernel import board, gates, levels, lifecycle, lines, pauses, shelves, waits
 from giveway.kernel.model import Run, Worker
 from giveway.kernel.state import Effects, State
 from giveway.store import catalog, outcomes, runs, tasks
@@ -49,14 +49,20 @@ def _restore_board(sql: Sql, state: State) -> None:
 
 
 def _restore_runs(sql: Sql, state: State) -> None:
-    found, parents = [], {}
+    found: list[Run] = []
+    parents = {}
     for stored in runs.live(sql, state):
         run = stored.run
-        found.append(run)
+        state.first_position = min(state.first_position, run.position)
+        state.last_position = max(state.last_position, run.position)
         if stored.task_id is not None:
             run.task = state.tasks[stored.task_id]
         if stored.standing.attached and stored.parent_id is not None:
             parents[run] = stored.parent_id
+        if len(found) >= shelves.ROOM and run not in parents and shelves.may_shelve(run):
+            shelves.add(state, run)
+        else:
+            found.append(run)
     found.sort(key=lambda run: run.id)
     for run in found:
         lifecycle.register(state, run)
@@ -73,8 +79,6 @@ def _restore_runs(sql: Sql, state: State) -> None:
         lines.refile(state, run)
     for run_id, seq in outcomes.last_seqs(sql, (run.id for run in found if run.epoch)).items():
         state.runs[run_id].outcomes = seq
-    state.first_position = min([0, *(run.position for run in found)])
-    state.last_position = max((run.position for run in found), default=0)
 
 
 def _take_slots(state: State, run: Run) -> None:

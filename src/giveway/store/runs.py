@@ -213,7 +213,7 @@ def in_inbox(sql: Sql, state: State) -> list[tuple[Run, Inputs | None]]:
     """The oldest first, with the inputs of those where they are small."""
     rows = sql.rows(
         f"""SELECT {_RESTORED}, CASE WHEN jdm_info IS NULL THEN nullif(params, '') END
-        FROM giveway_runs WHERE id {sql.among(inbox.RUN_IDS)} ORDER BY id"""
+        FROM giveway_runs WHERE id {sql.among(inbox.oldest())} ORDER BY id"""
     )
     return [(_restore(row, state).run, row[-1] and Inputs(row[-1], None, False)) for row in rows]
 
@@ -269,10 +269,12 @@ def last_id(sql: Sql) -> int:
     return int(scalar(sql, "SELECT max(id) FROM giveway_runs") or 0)
 
 
-def as_started(sql: Sql, run_id: int) -> Inputs:
-    statement = f"SELECT {PARAMS}, jdm_info, terms FROM giveway_runs WHERE id = ?"
-    params, jdm, terms = sql.rows(statement, (run_id,))[0]
-    return Inputs(params, jdm, jdm is not None and read_terms(terms).keep_jdm)
+def as_started(sql: Sql, ids: Iterable[int]) -> dict[int, Inputs]:
+    statement = f"SELECT id, {PARAMS}, jdm_info, terms FROM giveway_runs WHERE id IN ({{ids}})"
+    return {
+        run_id: Inputs(params, jdm, jdm is not None and read_terms(terms).keep_jdm)
+        for run_id, params, jdm, terms in rows_for(sql, statement, ids)
+    }
 
 
 def as_begun(sql: Sql, run_id: int) -> tuple[str, str | None]:

@@ -1,0 +1,74 @@
+"""A long backlog, as one small tuple for each run.
+
+A run can be shelved while it is merely queued, with no tie to any other. Its route then stands in
+the queue for it, and it becomes a `Run` again when its turn comes or a command names it.
+"""
+
+import heapq
+
+from giveway.kernel import graph, lifecycle, lines
+from giveway.kernel.model import Flow, Run
+from giveway.kernel.state import State
+
+ROOM = 20_000  # live runs that are not worth shelving
+
+
+def may_shelve(run: Run) -> bool:
+    has_begun = run.going or run.epoch or run.attempt > 1 or run.ending
+    has_ties = run.task or run.parent or run.waiters or run.replaces or run.parked
+    return not (has_begun or has_ties or run.schedule or run.not_before is not None)
+
+
+def put_away(state: State, run: Run) -> None:
+    """Shelve a registered run, if it may be. Its changes must have been stored."""
+    if may_shelve(run):
+        lines.unfile(state, run)
+        lifecycle.unregister(state, run)
+        add(state, run)
+
+
+def add(state: State, run: Run) -> None:
+    route = run.route
+    entry = (-run.priority, run.position, run.id, run.key, run.retries, run.timeout, route)
+    state.shelved[run.id] = entry
+    graph.count_run(state, run, 1)
+    heapq.heappush(route.shelf, entry)
+    if route.shelf[0] is entry:
+        lines.refile_shelf(state, route)
+
+
+def find(state: State, run_id: int) -> Run | None:
+    """A live run, taken off its shelf if need be."""
+    entry = state.shelved.pop(run_id, None)
+    if entry is None:
+        return state.runs.get(run_id)
+    order, position, _, key, retries, timeout, route = entry
+    run = Run(
+        id=run_id,
+        route=route,
+        position=position,
+        priority=-order,
+        key=key,
+        retries=retries,
+        timeout=timeout,
+    )
+    graph.count_run(state, run, -1)  # it was counted on the shelf
+    lifecycle.register(state, run)
+    lines.refile(state, run)
+    # Those that were taken from the middle are dropped when they come to the front.
+    shelf = route.shelf
+    if shelf and shelf[0] is entry:
+        while shelf and state.shelved.get(shelf[0][2]) is not shelf[0]:
+            heapq.heappop(shelf)
+        lines.refile_shelf(state, route)
+    return run
+
+
+def clear(state: State, flow: Flow) -> None:
+    """Before a look at all of the flow's runs."""
+    for route in flow.routes.values():
+        entries, route.shelf = route.shelf, []
+        lines.refile_shelf(state, route)
+        for entry in entries:
+            if state.shelved.get(entry[2]) is entry:
+                find(state, entry[2])
