@@ -1,5 +1,6 @@
 """Starting Python, a shell step, and schedules that are not due."""
 
+import statistics
 import sys
 
 from benchmarks import driving as d
@@ -34,18 +35,20 @@ def _ms_to_run(command, count):
 
 
 def shell(options, tally):
-    count, row = options.sized(300), Row("shell step", "ms")
+    count, row = options.sized(100), Row("shell step", "ms", ratio=0.5)
     with rig(options.db, 1) as site:
 
-        def each(flow):
-            site.result(site.flows[flow].start(1))  # loads what it needs
+        def each(flow, count):
             run = site.flows[flow].start(count)
-            return run, site.result(run) / count * 1000
+            seconds = site.result(run)
+            d.verify("stored steps", len(run.steps()), count if flow == "shell_steps" else 0)
+            return seconds / count * 1000
 
-        run, ours = each("shell_steps")
-        d.verify("stored steps", len(run.steps()), count)
-        tally.add(row, ours)
-        tally.add(row, each("bare_commands")[1], "subprocess.run")
+        each("shell_steps", 1), each("bare_commands", 1)  # they load what they need
+        turns = [(each("shell_steps", count), each("bare_commands", count)) for _ in range(5)]
+    ours, bare = map(statistics.mean, zip(*turns, strict=True))
+    tally.add(row, ours)
+    tally.add(row, bare, "subprocess.run")
 
 
 def schedules(options, tally):

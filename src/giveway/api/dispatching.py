@@ -5,13 +5,14 @@ A mapping names registered steps only, so whoever may start a flow cannot make i
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
 import json
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec.structs import replace
 
 from giveway.api.signatures import hint_of
 from giveway.common.errors import GivewayError, InvalidInput, unknown
@@ -125,7 +126,7 @@ def reroute(
         config.pop(positions[index], given) if index < len(positions) else given
         for index, given in enumerate(args)
     )
-    return dataclasses.replace(dispatcher.code, name=step.name), args, kwargs | config
+    return replace(dispatcher.code, name=step.name), args, kwargs | config
 
 
 def _check_entry(entry: object, dispatchers: Mapping[str, Step[..., Any]], keys: list[str]) -> None:

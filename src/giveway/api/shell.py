@@ -14,7 +14,7 @@ from giveway.common import checks
 from giveway.common.checks import Seconds
 from giveway.common.errors import InvalidInput
 from giveway.common.values import Codec
-from giveway.workers import calls, shell
+from giveway.workers import calls, shell, spawning
 from giveway.workers.code import StepCode
 from giveway.workers.scope import CURRENT
 from giveway.workers.shell import Command
@@ -122,7 +122,7 @@ def _environment(command: Command) -> dict[str, str]:
             "GIVEWAY_ATTEMPT": str(run.attempt),
             "GIVEWAY_STEP_KEY": run.step_key,
             # Last, so that it adds `giveway` and takes the place of no other program.
-            "PATH": f"{os.environ.get('PATH', os.defpath)}{os.pathsep}{_programs_folder()}",
+            "PATH": f"{spawning.variable(b'PATH', os.defpath)}{os.pathsep}{_programs_folder()}",
         }
     env["PYTHONUNBUFFERED"] = "1"  # or a script's log would come only at its end
     return env | command.env
@@ -134,9 +134,9 @@ def _programs_folder() -> str:
 
 
 def _command(line: object, env: object, cwd: object, timeout: Seconds | None) -> Command:
-    if not isinstance(line, str | list | tuple) or not line:
+    if not isinstance(line, (str, list, tuple)) or not line:
         raise InvalidInput(f"A command must be text or a list of words, not {line!r}.")
-    if not isinstance(env, Mapping | None):
+    if env is not None and not isinstance(env, Mapping):
         raise InvalidInput(f"env must map names to values, and is a {type(env).__name__}.")
     for name in env or ():
         if not isinstance(name, str) or not name or "=" in name or "\0" in name:
@@ -145,16 +145,19 @@ def _command(line: object, env: object, cwd: object, timeout: Seconds | None) ->
         _word("A command", line)
         if isinstance(line, str)
         else [_word("A command's word", word) for word in line],
-        {name: _word(f"The variable {name}", value) for name, value in (env or {}).items()},
+        {name: _word(f"The variable {name}", value) for name, value in env.items()} if env else {},
         None if cwd is None else _word("cwd", cwd),
         checks.optional_seconds("timeout", timeout),
     )
 
 
 def _word(what: str, value: object) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int | float | os.PathLike):
+    if isinstance(value, (str, int, float)) and not isinstance(value, bool):
+        text = str(value)
+    elif isinstance(value, os.PathLike):
+        text = os.fsdecode(value)
+    else:
         raise InvalidInput(f"{what} must be text, a number or a path, not {type(value).__name__}.")
-    text = os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)
     if "\0" in text:
         raise InvalidInput(f"{what} holds a NUL character, which no program can be given.")
     return text

@@ -54,7 +54,7 @@ def seconds(option: str, value: object) -> float:
     number = value.total_seconds() if isinstance(value, timedelta) else value
     if (
         isinstance(number, bool)
-        or not isinstance(number, int | float)
+        or not isinstance(number, (int, float))
         or not 0 <= number <= durations.MAX_SECONDS
     ):
         raise InvalidInput(

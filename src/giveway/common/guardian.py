@@ -35,12 +35,19 @@ class Guardian:
         self._free: list[int] = []
         forking.disown_in_children(self)
 
-    def watch(self, mark: str, pid: int = 0) -> None:
-        """First before the tree is started, so that it is never unlisted; then with its id."""
+    def watch(self, mark: str) -> None:
+        """Before the tree is started, so that it is never unlisted."""
         with self._lock:
-            if mark not in self._rows:
+            if self._list is None or len(self._rows) * _ROW == len(self._list):
+                self._lengthen()
+            if self._process is None or self._process.poll() is not None:
                 self._stand_guard()
-                self._rows[mark] = self._free.pop() if self._free else len(self._rows)
+            row = self._rows[mark] = self._free.pop() if self._free else len(self._rows)
+            self._write(row, f"{mark} 0 0")
+
+    def name_leader(self, mark: str, pid: int) -> None:
+        """Once it has been started."""
+        with self._lock:
             self._write(self._rows[mark], f"{mark} {pid} {time.time():.2f}")
 
     def forget(self, mark: str) -> None:
@@ -63,23 +70,23 @@ class Guardian:
             self._process.stdin.close()
         self._list = self._process = None
 
+    def _lengthen(self) -> None:
+        with self._path.open("a+b", buffering=0) as file:
+            file.write(_BLANK_ROWS)
+            self._list = mmap.mmap(file.fileno(), 0)
+
     def _stand_guard(self) -> None:
-        if self._list is None or len(self._rows) * _ROW == len(self._list):
-            with self._path.open("a+b", buffering=0) as file:
-                file.write(_BLANK_ROWS)
-                self._list = mmap.mmap(file.fileno(), 0)
-        if self._process is None or self._process.poll() is not None:
-            sweeper = [sys.executable, "-P", "-m", __name__, str(self._path)]
-            self._process = subprocess.Popen(
-                ["/bin/sh", "-c", _WAIT_THEN_RUN, "giveway-guardian", *sweeper],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                start_new_session=True,  # out of reach of what kills the worker's group
-            )
+        sweeper = [sys.executable, "-P", "-m", __name__, str(self._path)]
+        self._process = subprocess.Popen(
+            ["/bin/sh", "-c", _WAIT_THEN_RUN, "giveway-guardian", *sweeper],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            start_new_session=True,  # out of reach of what kills the worker's group
+        )
 
     def _write(self, row: int, text: str) -> None:
         if self._list is not None:
-            self._list[row * _ROW : (row + 1) * _ROW] = f"{text:{_ROW - 1}}\n".encode()
+            self._list[row * _ROW : (row + 1) * _ROW] = text.encode().ljust(_ROW - 1) + b"\n"
 
 
 def sweep(path: Path) -> None:

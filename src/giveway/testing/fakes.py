@@ -1,11 +1,12 @@
 """Standing in for a step."""
 
-import dataclasses
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 from unittest.mock import AsyncMock, Mock, patch
+
+from msgspec.structs import replace
 
 from giveway.api.step import Step
 
@@ -24,6 +25,6 @@ def replaced(step: Step[..., Any], side_effect: Any, return_value: Any) -> Itera
 
     # Mappings and YAML flows read the signature and the hints.
     function = functools.wraps(step.function)(awaited if step.is_async else call)
-    code = dataclasses.replace(step.code, function=function, is_async=step.is_async)
+    code = replace(step.code, function=function, is_async=step.is_async)
     with patch.dict(vars(step), function=function, code=code):
         yield fake

@@ -1,8 +1,9 @@
 """What a worker needs to know of a flow or a step."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
+
+from msgspec import Struct
 
 from giveway.common.catalog import FlowSpec
 from giveway.common.values import Codec
@@ -35,8 +36,7 @@ class FlowCode(Protocol):
         """The flow's body with these stored parameters, or `InvalidInput` if they do not fit."""
 
 
-@dataclass(frozen=True)
-class StepCode:
+class StepCode(Struct, frozen=True):
     name: str
     function: Callable[..., Any]
     is_async: bool

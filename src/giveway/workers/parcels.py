@@ -18,6 +18,7 @@ from functools import cache, reduce
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
+from msgspec.structs import replace
 
 from giveway.common import secrets
 from giveway.common.errors import Fail, InvalidInput
@@ -56,7 +57,7 @@ def sent_away(code: StepCode, place: str, open_app: Callable[[], Any]) -> StepCo
             raise failures.thaw(answer, "In the step's own process:")
         return _ResultUnpickler(answer, classes).load()
 
-    return dataclasses.replace(code, function=send, is_async=False)
+    return replace(code, function=send, is_async=False)
 
 
 def unpack_call(parcel: Parcel) -> tuple[Any, list[type]]:

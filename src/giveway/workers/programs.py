@@ -6,8 +6,10 @@ import select
 import signal
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from giveway.common.guardian import MARKS, Guardian
@@ -18,7 +20,8 @@ TICK = 0.05  # seconds between looks at whether a program should end
 _CHUNK = 2**16
 _PLAIN_GRACE = 2.0  # seconds between TERM and KILL, outside a worker
 
-_Decoder = codecs.getincrementaldecoder("utf-8")
+_MARKS = MARKS.encode()
+_new_decoder = partial(codecs.getincrementaldecoder("utf-8"), errors="replace")
 
 
 class Program:
@@ -34,26 +37,30 @@ class Program:
         self.on_output = on_output
         self._guardian = guardian
         self._mark = os.urandom(8).hex()
-        self._poll = select.poll()
-        self._pipes: dict[int, tuple[str, codecs.IncrementalDecoder]] = {}
-        env = {**env, MARKS: f"{os.environ.get(MARKS, '')} {self._mark}"}
-        theirs: dict[str, Any] = {}
+        self._pipes: dict[int, str] = {}
+        self._decoders: dict[int, codecs.IncrementalDecoder] = defaultdict(_new_decoder)
+        env = {**env, MARKS: f"{spawning.variable(_MARKS, '')} {self._mark}"}
+        theirs: list[int] = []
         try:
             for source in ("stdout", "stderr"):
-                ours, theirs[source] = os.pipe()
-                self._pipes[ours] = source, _Decoder(errors="replace")
-                self.wake_for(ours)
+                ours, its = os.pipe()
+                self._pipes[ours] = source
+                theirs.append(its)
             if guardian is not None:
                 guardian.watch(self._mark)
-            self.process = spawning.spawn(argv, env, **theirs, **options)
+            self.process = spawning.spawn(argv, env, *theirs, **options)
         except BaseException:
             self.close()
             raise
         finally:
-            for fd in theirs.values():
+            for fd in theirs:
                 os.close(fd)
+        # What can wait till now is done while the program starts up.
+        self._poll = select.poll()
+        for fd in self._pipes:
+            self.wake_for(fd)
         if guardian is not None:
-            guardian.watch(self._mark, self.process.pid)
+            guardian.name_leader(self._mark, self.process.pid)
 
     @property
     def has_open_output(self) -> bool:
@@ -71,13 +78,14 @@ class Program:
         """Pass on the output that comes within the timeout. Answers whether there was any."""
         ready = [fd for fd, _ in self._poll.poll(timeout * 1000) if fd in self._pipes]
         for fd in ready:
-            source, decoder = self._pipes[fd]
-            chunk = os.read(fd, _CHUNK)
+            source, chunk = self._pipes[fd], os.read(fd, _CHUNK)
             if not chunk:
                 del self._pipes[fd]
-                self.ignore(fd)
+                self._poll.unregister(fd)
                 os.close(fd)
-            if text := decoder.decode(chunk, final=not chunk):
+                if fd not in self._decoders:
+                    continue
+            if text := self._decoders[fd].decode(chunk, final=not chunk):
                 self.on_output(source, text)
         return bool(ready)
 

@@ -83,10 +83,12 @@ def run(
     is_cancelled: Callable[[], bool] = lambda: False,
 ) -> str:
     """Its stdout. `env` is laid over our own. Outside a run, stderr goes to our own."""
-    outputs = {"stdout": _Output(MAX_RESULT - _TAIL), "stderr": _Output(0)}
+    outputs: dict[str, _Output] = {}
     deadline = None if command.timeout is None else time.monotonic() + command.timeout
 
     def on_output(source: str, text: str) -> None:
+        if source not in outputs:
+            outputs[source] = _Output(MAX_RESULT - _TAIL if source == "stdout" else 0)
         outputs[source].add(text)
         if scope is not None:
             scope.execution.note(scope.step, source, text)
@@ -112,9 +114,9 @@ def run(
             raise
         finally:
             program.close()
-    stdout = outputs["stdout"].text()
+    stdout = outputs["stdout"].text() if "stdout" in outputs else ""
     if status:
-        stderr = outputs["stderr"].text()[-_ERROR_TAIL:]
+        stderr = outputs["stderr"].text()[-_ERROR_TAIL:] if "stderr" in outputs else ""
         # No blank line: in a run's error, the first one ends the headline.
         said = "\n".join(line for line in stderr.splitlines()[-10:] if line.strip())
         message = f"{command} failed with {programs.fate(status)}{f': {said}' if said else '.'}"

@@ -7,9 +7,13 @@ import subprocess
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, Protocol
 
 _EXITING = 0.0001  # seconds that a process takes from closing its output to being gone
+# Going through `os.environ` converts every variable, and adds a tenth to a short command's time.
+_ENVIRONMENT: dict[bytes, bytes] = os.environb._data  # type: ignore[attr-defined]
+_encoded = lru_cache(os.fsencode)
 
 
 class Process(Protocol):
@@ -34,13 +38,17 @@ class _Spawned:
         return self._status
 
 
+def variable(name: bytes, default: str) -> str:
+    value = _ENVIRONMENT.get(name)
+    return default if value is None else os.fsdecode(value)
+
+
 def spawn(
     argv: Sequence[str], env: dict[str, str], stdout: int, stderr: int, **options: Any
 ) -> Process:
     """`env` is laid over our own. `options` are `Popen`'s, which is slower and so used for them."""
-    # `os.environ.copy()` decodes every variable, and would add a tenth to a short command's time.
-    whole: dict[bytes, bytes] = os.environb._data.copy()  # type: ignore[attr-defined]
-    whole |= {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
+    whole: dict[bytes, Any] = _ENVIRONMENT.copy()
+    whole.update(zip(map(_encoded, env), env.values(), strict=True))
     whole.pop(b"GIVEWAY_TOKEN", None)
     if any(options.values()) or not argv[0].startswith("/"):
         options |= {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}

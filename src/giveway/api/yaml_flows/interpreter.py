@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import functools
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from giveway.api import caller, dispatching, waits
 from giveway.api.run import ANY_RESULT, Run
@@ -179,7 +179,7 @@ class Interpreter:
         except GivewayError as error:
             # The code has changed since the run began, which matters only if the step is not done.
             code = StepCode(step.name, functools.partial(_raise, error), False, ANY_RESULT)
-        return await _step(dataclasses.replace(code, results=_OutputCodec(code.results)))
+        return await _step(replace(code, results=_OutputCodec(code.results)))
 
     def _bound(self, step: StepDefinition) -> StepCode:
         dispatcher = self._flow.dispatcher(str(self._dispatcher_name(step)))
@@ -195,7 +195,7 @@ class Interpreter:
         options = {key: value for key, value in step.options.items() if key != "cwd"}
         # A copy, since a dispatcher that changed an earlier output would not do so on replay.
         function = functools.partial(dispatcher.code.function, **copy.deepcopy(config | laid_over))
-        return dataclasses.replace(dispatcher.code, name=step.name, function=function, **options)
+        return replace(dispatcher.code, name=step.name, function=function, **options)
 
     async def _child(self, step: StepDefinition) -> Any:
         child = self._flow.child(step.subject)
