@@ -64,17 +64,17 @@ def make_app(db=None):
         return began, now()
 
     @flow
-    def shell_steps(count: int) -> float:
+    def shell_steps(command: str, count: int) -> float:
         started = now()
         for _ in range(count):
-            giveway.sh("true")
+            giveway.sh(command)
         return now() - started
 
     @flow
-    def bare_commands(count: int) -> float:
+    def bare_commands(command: str, count: int) -> float:
         started = now()
         for _ in range(count):
-            subprocess.run("true", shell=True, capture_output=True, check=True)
+            subprocess.run(command, shell=True, capture_output=True, check=True)
         return now() - started
 
     month = (time.gmtime().tm_mon + 5) % 12 + 1  # half a year away, so that none comes due

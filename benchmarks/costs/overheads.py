@@ -1,5 +1,6 @@
 """Starting Python, a shell step, and schedules that are not due."""
 
+import shutil
 import statistics
 import sys
 
@@ -10,6 +11,8 @@ from benchmarks.flows import SCHEDULES
 from benchmarks.rig import rig
 from benchmarks.tally import Row
 from giveway.operations.views import flows
+
+COMMANDS = {"a program that does nothing": shutil.which("true"), "the shell's own `true`": "true"}
 
 
 def startup(options, tally):
@@ -35,20 +38,23 @@ def _ms_to_run(command, count):
 
 
 def shell(options, tally):
-    count, row = options.sized(100), Row("shell step", "ms", ratio=0.5)
+    count, flows = options.sized(100), ("shell_steps", "bare_commands")
     with rig(options.db, 1) as site:
 
-        def each(flow, count):
-            run = site.flows[flow].start(count)
+        def each(flow, command, count):
+            run = site.flows[flow].start(command, count)
             seconds = site.result(run)
             d.verify("stored steps", len(run.steps()), count if flow == "shell_steps" else 0)
             return seconds / count * 1000
 
-        each("shell_steps", 1), each("bare_commands", 1)  # they load what they need
-        turns = [(each("shell_steps", count), each("bare_commands", count)) for _ in range(5)]
-    ours, bare = map(statistics.mean, zip(*turns, strict=True))
-    tally.add(row, ours)
-    tally.add(row, bare, "subprocess.run")
+        for flow in flows:
+            each(flow, "true", 1)  # loads what it needs
+        for name, command in COMMANDS.items():
+            turns = [[each(flow, command, count) for flow in flows] for _ in range(5)]
+            ours, bare = map(statistics.mean, zip(*turns, strict=True))
+            row = Row(f"shell step: {name}", "ms", ratio=0.5)
+            tally.add(row, ours)
+            tally.add(row, bare, "subprocess.run")
 
 
 def schedules(options, tally):
