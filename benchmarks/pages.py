@@ -132,7 +132,7 @@ def serving(db):
         try:
             if not (greeting := server.stdout.readline()):
                 raise d.Failed("The server did not start.")
-            yield server.pid, urlsplit(greeting.split()[-1]).netloc
+            yield urlsplit(greeting.split()[-1]).netloc
         finally:
             d.kill_family(server.pid)
 
@@ -172,8 +172,9 @@ def pages(site, options, hub):
     }
 
 
-def measure(options):
-    tally = Tally()
+@contextmanager
+def served(options):
+    """The app, a task with many blockers, and the server's address."""
     with d.scratch(options.db) as (folder, url):
         site = make_app(url or folder / "giveway.db")
         with closing(site.declared_client()) as client:
@@ -181,24 +182,29 @@ def measure(options):
                 hub = fill(sql, options)
                 if url:
                     sql.run("ANALYZE")  # as PostgreSQL would have while the history grew
-            with serving(site.db) as (pid, address), closing(_connect(address)) as browser:
-                with client.db.writing() as sql:
-                    link = urlsplit(users.new_link(sql, users.FIRST_ADMIN, "")["url"])
-                cookie = _get(browser, f"{link.path}?{link.query}", "", 303).getheader("set-cookie")
-                for name, path in pages(site, options, hub).items():
-                    _get(browser, path, cookie)  # its template is compiled on first use
-                    before, took = _cpu(pid), []
-                    for _ in range(options.requests):
-                        started = time.perf_counter()
-                        _get(browser, path, cookie)
-                        took.append(time.perf_counter() - started)
-                    mean_cpu = (_cpu(pid) - before) / options.requests
-                    figure = mean_cpu if options.cpu else statistics.median(took)
-                    tally.add(Row(name, "CPU ms" if options.cpu else "ms", under=100), 1e3 * figure)
+            with serving(site.db) as address:
+                yield site, hub, address
+
+
+def measure(options):
+    tally = Tally()
+    with served(options) as (site, hub, address), closing(connect(address)) as browser:
+        paths = pages(site, options, hub)
+        with site.client.db.writing() as sql:
+            link = urlsplit(users.new_link(sql, users.FIRST_ADMIN, "")["url"])
+        cookie = _get(browser, f"{link.path}?{link.query}", "", 303).getheader("set-cookie")
+        for name, path in paths.items():
+            _get(browser, path, cookie)  # its template is compiled on first use
+            took = []
+            for _ in range(options.requests):
+                started = time.perf_counter()
+                _get(browser, path, cookie)
+                took.append(time.perf_counter() - started)
+            tally.add(Row(name, "ms", under=100), 1e3 * statistics.median(took))
     return tally.results()
 
 
-def _connect(address):
+def connect(address):
     return http.client.HTTPConnection(address, timeout=d.LIMIT)
 
 
@@ -210,25 +216,24 @@ def _get(browser, path, cookie, status=200):
     return answer
 
 
-def _cpu(pid):
-    """Of the server's processes together, since the scheduler answers for part of a page."""
-    return sum(sum(member.cpu_times()[:2]) for member in d.family(pid))
-
-
-def main():
-    parser = argparse.ArgumentParser("python -m benchmarks.pages", description=__doc__)
+@contextmanager
+def arguments(program, description, requests):
+    """With the PostgreSQL cluster that they ask for."""
+    parser = argparse.ArgumentParser(program, description=description)
     for name, default in (("history", 1_000_000), ("queued", 100_000), ("children", 10_000)):
         parser.add_argument(f"--{name}", type=int, default=default, metavar="N", help="runs")
-    parser.add_argument("--requests", type=int, default=15, metavar="N", help="for each page")
+    parser.add_argument("--requests", type=int, default=requests, metavar="N", help="for each")
     parser.add_argument("--db", default="sqlite", help="sqlite (default), postgres, or a URL")
-    parser.add_argument(
-        "--cpu", action="store_true", help="for a busy machine: mean CPU time, without PostgreSQL's"
-    )
     options = parser.parse_args()
     if min(options.history, options.queued, options.children, options.requests) < 1:
         parser.error("every size must be at least 1")
     with postgres.cluster() if options.db == "postgres" else nullcontext() as cluster:
         options.db = cluster.url() if cluster else options.db
+        yield options
+
+
+def main():
+    with arguments("python -m benchmarks.pages", __doc__, requests=15) as options:
         results = measure(options)
     print(table(results))
     return any(result["verdict"] == "missed" for result in results)

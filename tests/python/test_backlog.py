@@ -13,6 +13,8 @@ pytestmark = pytest.mark.on()
 def little_room(monkeypatch):
     monkeypatch.setattr("giveway.kernel.shelves.ROOM", 1)
     monkeypatch.setattr("giveway.store.inbox.AT_ONCE", 3)
+    monkeypatch.setattr("giveway.kernel.graph.LONG_QUEUE", 3)
+    monkeypatch.setattr("giveway.store.listings._NEAR_THE_END", 3)
 
 
 @pytest.mark.usefixtures("working")
@@ -51,6 +53,22 @@ def test_a_flow_on_hold_keeps_it_and_stopping_the_flow_empties_it(echo):
     runs = echo.start_many({"value": n} for n in range(5))
     echo.resume()
     assert giveway.gather(runs) == list(range(5))
+
+
+def test_each_run_knows_its_place_from_either_end_also_with_some_in_the_inbox(app, echo):
+    def places():
+        return [run.info()["behind"] for run in line]
+
+    line = echo.start_many([{}] * 6)
+    line.pop(2).stop()  # a scheduler counts them
+    line += echo.start_many([{}] * 2)
+    line.append(echo.options(priority=-1).start())
+    line.insert(0, echo.options(priority=1).start())
+    echo.options(queue="other").start()
+    assert places() == list(range(1, 10))
+    while len(line) > 1:
+        line.pop(0).stop()
+        assert places() == list(range(1, len(line) + 1))
 
 
 def test_one_that_was_started_with_no_scheduler_keeps_its_order(app, echo):

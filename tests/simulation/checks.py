@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from giveway.common.outcomes import LOOSE
-from giveway.kernel import levels
+from giveway.kernel import graph, levels
 from giveway.store.database import rows_for, scalar
 from simulation.naive.rules import Moment
 from simulation.naive.world import Task, require
@@ -144,6 +144,16 @@ def check_loans(world, pairs):
             shown == len(set(valid.values())) == largest,
             f"{pairs} is no largest matching of {queue}",
         )
+
+
+def check_backlogs(sql):
+    counted = sql.rows(
+        """SELECT project, queue, count(*) FROM giveway_runs WHERE status = 'queued'
+        GROUP BY 1, 2 HAVING count(*) >= ?""",
+        [graph.LONG_QUEUE],
+    )
+    stored = sql.rows("SELECT * FROM giveway_backlogs")
+    require(sorted(stored) == sorted(counted), f"the long queues are {counted}, not {stored}")
 
 
 def check_indexes(state, world):

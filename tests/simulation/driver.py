@@ -7,7 +7,7 @@ from unittest import mock
 from giveway.common import commands, reports, wire
 from giveway.common.catalog import Catalog
 from giveway.common.status import Status
-from giveway.kernel import shelves
+from giveway.kernel import graph, shelves
 from giveway.scheduler.scheduler import Scheduler
 from simulation import checks
 from simulation.naive.world import Violation, World, require
@@ -22,8 +22,12 @@ _FAULTS = ("failed_commit", "new_scheduler", "lost_link", "clock_jump", "worker_
 
 def simulate(db, seed, steps=STEPS):
     """Answers a tally of what happened. A `Violation` carries the history."""
-    room = [shelves.ROOM, 0, 0, 3][seed % 4]  # so that small backlogs are shelved too
-    with scratch(db) as storage, mock.patch.object(shelves, "ROOM", room):
+    room = [shelves.ROOM, 0, 0, 3][seed % 4]  # so that a few runs count as a long backlog
+    with (
+        scratch(db) as storage,
+        mock.patch.object(shelves, "ROOM", room),
+        mock.patch.object(graph, "LONG_QUEUE", room + 1),
+    ):
         simulation = Simulation(storage, seed)
         try:
             simulation.work(steps)

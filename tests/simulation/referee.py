@@ -55,6 +55,7 @@ class Referee:
         named = {run_id for run_id, _, _ in witness.events if run_id}
         checks.check_store(self.storage.sql, world, were_live | named)
         self.tally["shelved"] += bool(scheduler.ledger.state.shelved)
+        checks.check_backlogs(self.storage.sql)
         checks.check_indexes(scheduler.ledger.state, world)
         if timers := [timer[0] for timer in world.timers()]:
             due = scheduler.next_due(now)

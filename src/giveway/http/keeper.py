@@ -6,6 +6,7 @@ wait rather than fail.
 """
 
 import logging
+import os
 import socket
 import subprocess
 import threading
@@ -108,5 +109,7 @@ class Keeper:
     def _spawn(self) -> ChildProcess:
         # The database is not an argument, since a URL's password would show in `ps`.
         variables, fds = {"GIVEWAY_DB": self._db}, [self._listener.fileno()]
+        # Else glibc keeps, for each thread, as much memory as its largest query ever needed.
+        variables["MALLOC_ARENA_MAX"] = os.environ.get("MALLOC_ARENA_MAX", "1")
         self._alive.append(ChildProcess(self._command, self._news.put, variables, fds))
         return self._alive[-1]

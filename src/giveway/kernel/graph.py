@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from giveway.kernel import lending, levels, lines
-from giveway.kernel.model import NOTHING, Node, Run, count_priority
+from giveway.kernel.model import NOTHING, Node, Queue, Run, count_priority
 from giveway.kernel.state import State
+
+LONG_QUEUE = 5_000  # queued runs, from which on the store keeps their number
 
 
 def link(state: State, waiter: Node, target: Node) -> None:
@@ -73,6 +75,14 @@ def count_run(state: State, run: Run, change: int) -> None:
     count_priority(state.priorities, run.priority, change)
     if run.released or not run.going:
         count_priority(run.route.queue.priorities, run.priority, change)
+    if not run.going:
+        count_queued(state, run.route.queue, change)
+
+
+def count_queued(state: State, queue: Queue, change: int) -> None:
+    queue.queued += change
+    if queue.queued >= LONG_QUEUE - 1:
+        state.effects.long_queues[queue] = None
 
 
 def note_below(upper: Run, run: Run) -> None:

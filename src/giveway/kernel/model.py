@@ -183,6 +183,7 @@ class Queue(Gate, kw_only=True):
     ready: Ranking[Run | Route] = field(default_factory=Ranking)  # a route stands for its shelf
     lines: dict[frozenset[Run], Line] = field(default_factory=dict)
     priorities: dict[int, int] = field(default_factory=dict)  # of its queued and released runs
+    queued: int = 0
 
     def __str__(self) -> str:
         return f"queue {self.name!r}"

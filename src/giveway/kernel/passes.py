@@ -113,6 +113,7 @@ def _begin(state: State, run: Run, tails: dict[Gate, Run] | None = None) -> None
     if not run.going:
         run.going = True
         run.began_at = state.now
+        graph.count_queued(state, queue, -1)
         for upper in run.wanted_by:
             graph.note_below(upper, run)
         if run.key is not None:

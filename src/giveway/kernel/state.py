@@ -46,6 +46,7 @@ class Effects(Struct):
     runs: dict[Run, None] = field(default_factory=dict)
     tasks: dict[Task, None] = field(default_factory=dict)
     waits: dict[Wait, None] = field(default_factory=dict)
+    long_queues: dict[Queue, None] = field(default_factory=dict)  # whose length has changed
     wait_ends: list[WaitEnd] = field(default_factory=list)
     events: list[tuple[int | None, str, dict[str, Any] | None]] = field(default_factory=list)
     orders: list[tuple[Order, str, Run, int]] = field(default_factory=list)

@@ -15,7 +15,7 @@ from giveway.kernel import shelves
 from giveway.kernel.model import Route, Run, Task, Wait
 from giveway.kernel.state import Effects, Order, WaitEnd
 from giveway.scheduler.timetable import Timetable
-from giveway.store import catalog, events, outcomes, restore, runs, tasks, waits
+from giveway.store import backlogs, catalog, events, outcomes, restore, runs, tasks, waits
 from giveway.store.database import Sql
 from giveway.store.receipts import Receipts
 
@@ -144,6 +144,8 @@ class Ledger:
         if self.outcomes:
             outcomes.append(sql, self.outcomes)
             self.outcomes = []
+        if effects.long_queues:
+            backlogs.save(sql, effects.long_queues)
         if effects.tasks:
             tasks.save(sql, effects.tasks, state.now)
 

@@ -3,7 +3,8 @@
 from giveway.common.errors import Refused
 from giveway.store.database import Sql, scalar
 
-# What only makes sense while the processes of one database talk is left behind.
+# What only makes sense while the processes of one database talk is left behind, and so are
+# the lengths of long queues, which the next scheduler counts again.
 _NAMES = """meta projects queues flows runs params outcomes waits events logs tasks relations
     schedules subscribers rates users tokens inbox"""
 _TABLES = [f"giveway_{name}" for name in _NAMES.split()]

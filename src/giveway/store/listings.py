@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from giveway.common.status import Status
-from giveway.store import searching
+from giveway.store import backlogs, searching
 from giveway.store.database import Row, Sql, rows_for, scalar
 from giveway.store.runs import PARAMS
 from giveway.store.tasks import COLUMNS as TASK_COLUMNS
@@ -52,6 +52,7 @@ _RUNS = f"SELECT {', '.join((_COLUMNS | _LISTED).values())} FROM giveway_runs"
 _LIVE_IN_QUEUE = "project = ? AND queue = ? AND ended_at IS NULL"
 _ENDED_IN_QUEUE = "project = ? AND queue = ? AND ended_at >= ? AND began_at IS NOT NULL"
 _LIVE_OF_FLOW = "project = ? AND flow = ? AND ended_at IS NULL"
+_NEAR_THE_END = 1000  # runs
 _IN_ORDER = "ORDER BY priority DESC, position"
 
 
@@ -160,6 +161,20 @@ def last_ended(sql: Sql, project: str, flow: str, limit: int) -> list[Row]:
         WHERE flow BETWEEN ? AND ? AND project = ? AND ended_at IS NOT NULL
         ORDER BY flow DESC, id DESC LIMIT ?"""
     return sql.rows(statement, (flow, flow, project, limit))
+
+
+def place_in_line(sql: Sql, row: RunRow) -> int:
+    """The first is 1. In a long queue, that of a run near the end is counted from there."""
+    if (length := backlogs.length(sql, row.project, row.queue)) is not None:
+        later = f"SELECT 1 FROM giveway_runs WHERE {_LIVE_IN_QUEUE} AND began_at IS NULL AND"
+        statement = f"""SELECT count(*) FROM (
+            {later} priority = ? AND position > ? UNION ALL {later} priority < ? LIMIT ?
+        ) AS later"""
+        rank = row.project, row.queue, row.priority
+        count = int(scalar(sql, statement, (*rank, row.position, *rank, _NEAR_THE_END)))
+        if count < _NEAR_THE_END:
+            return length - count
+    return count_queued_between(sql, None, row)
 
 
 def count_queued_between(sql: Sql, first: RunRow | None, last: RunRow) -> int:

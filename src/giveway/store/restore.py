@@ -19,7 +19,8 @@ def restore(sql: Sql, now: float) -> State:
     _restore_runs(sql, state)
     for wait in stored_waits.load(sql, state.runs):
         waits.restore(state, wait)
-    state.effects = Effects()
+    # A database of the first format has none of their lengths.
+    state.effects = Effects(long_queues=state.effects.long_queues)
     return state
 
 

@@ -209,7 +209,16 @@ CREATE TABLE giveway_receipts (
 {own_tables}
 """
 
-MIGRATIONS = [_FORMAT_1]
+_FORMAT_2 = """
+CREATE TABLE giveway_backlogs (
+    project TEXT NOT NULL,
+    queue TEXT NOT NULL,
+    queued BIGINT NOT NULL,
+    PRIMARY KEY (project, queue)
+) {clustered};
+"""
+
+MIGRATIONS = [_FORMAT_1, _FORMAT_2]
 
 
 def is_current(sql: Sql, name: str, *, may_be_empty: bool) -> bool:

@@ -202,7 +202,10 @@ def _places_in_line(sql: Sql, rows: Sequence[RunRow]) -> dict[int, int]:
     for _, line in groupby(queued, key=lambda row: (row.project, row.queue)):
         previous, count = None, 0
         for row in line:
-            count += listings.count_queued_between(sql, previous, row)
+            if previous is None:
+                count = listings.place_in_line(sql, row)
+            else:
+                count += listings.count_queued_between(sql, previous, row)
             previous, places[row.id] = row, count
     return places
 
