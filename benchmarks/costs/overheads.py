@@ -1,5 +1,6 @@
 """Starting Python, a shell step, and schedules that are not due."""
 
+import os
 import shutil
 import statistics
 import sys
@@ -12,23 +13,34 @@ from benchmarks.rig import rig
 from benchmarks.tally import Row
 from giveway.operations.views import flows
 
+YAML_FLOW = """
+params:
+  shop: {type: string}
+steps:
+  - run: echo "$SHOP"
+"""
 COMMANDS = {"a program that does nothing": shutil.which("true"), "the shell's own `true`": "true"}
 
 
 def startup(options, tally):
-    ours = {
-        "import": [sys.executable, "-c", "import giveway; giveway.App"],
-        "--help": [sys.executable, "-m", "giveway", "--help"],
-    }
     theirs = [processes.python_of("dbos"), "-c", "import dbos"]
-    for name, command in ours.items():
-        row = Row(f"startup: {name}", "ms", ratio=3)
-        tally.add(row, _ms_to_run(command, options.sized(5)))
-        tally.add(row, _ms_to_run(theirs, options.sized(5)), "DBOS's import")
+    with d.scratch(options.db) as (folder, url):
+        (folder / "sync.yaml").write_text(YAML_FLOW)
+        place = ["--flows", folder / "sync.yaml", "--db", url or folder / "giveway.db"]
+        ours = {
+            "import": ["-c", "import giveway; giveway.App"],
+            "--help": ["-m", "giveway", "--help"],
+            "start of a YAML flow": ["-m", "giveway", "start", "sync", "shop=north", *place],
+        }
+        for name, words in ours.items():
+            row = Row(f"startup: {name}", "ms", ratio=3)
+            tally.add(row, _ms_to_run([sys.executable, *words], options.sized(5)))
+            tally.add(row, _ms_to_run(theirs, options.sized(5)), "DBOS's import")
 
 
 def _ms_to_run(command, count):
-    processes.output_of(*command)  # compiles it, and fills the disk's cache
+    # The first compiles it, as installing would have, and fills the disk's cache.
+    processes.output_of(*command, env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""})
     samples = []
     for _ in range(count):
         started = d.now()

@@ -1,5 +1,7 @@
 """The `giveway` program. Commands import what they need when they run, so that it starts fast."""
 
+import atexit
+import gc
 import importlib
 import io
 import pkgutil
@@ -14,9 +16,13 @@ from giveway.common.errors import GivewayError, InvalidInput
 
 # The help lists these modules' commands first, in the order in which a newcomer needs them.
 _FIRST = ["demo", "init", "start", "worker", "serve", "look", "control", "task", "project"]
+_BETWEEN_COLLECTIONS = 20_000  # new objects
 
 
 def main() -> None:
+    # Looking for cycles among what it imports, and again as it ends, is a sixth of a short command.
+    gc.set_threshold(_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     words = _options_last(sys.argv[1:])
