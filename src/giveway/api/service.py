@@ -40,6 +40,8 @@ class Service:
 
     def flow_named(self, project: str, flow: str) -> tuple[str, str]:
         """The names of a project and a flow, each given by name or id."""
+        if (project, flow) in self.code:
+            return project, flow
         with self.client.reading() as sql:
             name, known = projects.find(sql, project).name, catalog.flows(sql)
             if (name, flow) in known:
