@@ -113,7 +113,8 @@ class Branches(selectors.DefaultSelector):
 
     def select(self, timeout: float | None = None) -> Events:
         execution = self.execution
-        events = super().select(0)
+        # The loop's own bell matters only to a loop that blocks.
+        events = super().select(0) if timeout != 0 or len(self.get_map()) > 1 else []
         if events or timeout == 0:
             return events
         if execution.leaving is not None or self._main is None or self._main.done():
