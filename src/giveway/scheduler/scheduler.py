@@ -47,6 +47,7 @@ class Scheduler:
         self._watchers = Watchers()
         self._unwritten: Batch = []  # workers' reports that a failed commit has held up
         self._complaint = ""
+        self._had_mail = False
         self.ledger: Ledger | None = None
 
     def process(self, batch: Batch, now: float, look: Look | None = None) -> Iterable[Peer]:
@@ -166,23 +167,26 @@ class Scheduler:
         if self._roster.has_absent(state):
             self._roster.lose_the_dead(state)
         waits.fire_timers(state)
-        if self._must_read_inbox(ledger, batch):
-            starting.admit_inbox(ledger)
+        if self._is_a_turn_at_stake(ledger, batch):
+            self._empty_inbox(ledger, batch)
         starting.fire_schedules(ledger)
         passes.settle(state, ledger.dispatch)
         return ledger
 
-    def _must_read_inbox(self, ledger: Ledger, batch: Batch) -> bool:
-        """Before any run's turn is decided, since a start there has been acknowledged."""
-        is_turn_at_stake = (
-            not batch
-            or any(type(request.body) not in _ASIDE for _, request in batch)
-            or ledger.state.touched
-            or ledger.timetable.next_due() <= ledger.state.now
+    def _is_a_turn_at_stake(self, ledger: Ledger, batch: Batch) -> bool:
+        """Then the inbox must be read first, since a start there has been acknowledged."""
+        for _, request in batch:
+            if type(request.body) not in _ASIDE:
+                return True
+        state = ledger.state
+        return not batch or bool(state.touched) or ledger.timetable.next_due() <= state.now
+
+    def _empty_inbox(self, ledger: Ledger, batch: Batch) -> None:
+        """A glance is cheaper than reading it, unless reading has to follow."""
+        is_likely = self._db.posts_beside_writing and (
+            self._had_mail or any(not isinstance(it.body, reports.Report) for _, it in batch)
         )
-        return bool(is_turn_at_stake) and (
-            self._db.posts_beside_writing or inbox.has_runs(ledger.sql)
-        )
+        self._had_mail = (is_likely or inbox.has_runs(ledger.sql)) and starting.admit_inbox(ledger)
 
     def _load(self, sql: Sql, now: float) -> Ledger:
         ledger = self.ledger = Ledger(sql, now, starting.dispatch_for_wait)

@@ -71,13 +71,17 @@ def fire_schedules(ledger: Ledger) -> None:
                 start(ledger, Start(spec, [schedule.params], by), None, schedule.id)
 
 
-def admit_inbox(ledger: Ledger) -> None:
-    while found := runs.in_inbox(ledger.sql, ledger.state):
+def admit_inbox(ledger: Ledger) -> bool:
+    """Answers whether it held anything."""
+    found = first = runs.in_inbox(ledger.sql, ledger.state)
+    while found:
         _admit(ledger, found)
         if len(found) < inbox.AT_ONCE:
-            return
+            break
         ledger.flush()
         ledger.shelve()
+        found = runs.in_inbox(ledger.sql, ledger.state)
+    return bool(first)
 
 
 def _admit(ledger: Ledger, found: list[tuple[Run, runs.Inputs | None]]) -> None:

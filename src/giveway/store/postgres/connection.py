@@ -107,6 +107,8 @@ class Connection(PostgresSql):
         self._held_back.append((statement, params))
         self._exchange()
         result = self._results.pop()
+        if not result.ntuples:
+            return []
         self._loader.set_pgresult(result)
         return self._loader.load_rows(0, result.ntuples, tuple)
 

@@ -57,7 +57,9 @@ _PATIENCE = {
 }
 
 # A process that is frozen while it holds the lock must not hold up its successor.
+# Writers look rows up by their keys, so planning anew for each set of values would be wasted.
 _WRITE_LOCK = f"""SELECT set_config('idle_in_transaction_session_timeout', ?, true),
+    set_config('plan_cache_mode', 'force_generic_plan', true),
     pg_advisory_xact_lock({LOCK_KEY})"""
 
 

@@ -37,6 +37,7 @@ class KeptLease:
         self._trees = folder.trees_of(worker_id)
         self._keeper: subprocess.Popen[bytes] | None = None
         self._fd: int | None = None
+        self._standing = (0.0, 0)  # as last read
         self._hiring = threading.Lock()
         self._closed = threading.Event()
         forking.disown_in_children(self)
@@ -83,7 +84,9 @@ class KeptLease:
     def lapses(self) -> int | None:
         if self._fd is None:
             return None
-        until, lapses = _STANDING.unpack(os.pread(self._fd, _STANDING.size, 0))
+        until, lapses = self._standing
+        if time.monotonic() >= until:  # till then it cannot lapse
+            until, lapses = self._standing = _STANDING.unpack(os.pread(self._fd, _STANDING.size, 0))
         return int(lapses) if time.monotonic() < until else None
 
     def close(self) -> None:
