@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -49,9 +50,12 @@ class Scheduler:
         self._complaint = ""
         self._had_mail = False
         self.ledger: Ledger | None = None
+        self.sync_time = math.inf  # seconds that the quicker of the recent commits have taken
+        self.let_go = 0  # how many runs and clients the last batch has told to go on
 
     def process(self, batch: Batch, now: float, look: Look | None = None) -> Iterable[Peer]:
         """Fill the peers' outboxes, and answer those that should be sent now."""
+        self.let_go = 0
         if len(batch) == 1 and self._watch_at_once(*batch[0]):
             return ()
         whole, self._unwritten = self._unwritten + batch, []
@@ -71,6 +75,8 @@ class Scheduler:
                         whole += late
                         batch += late
                         answers += self._carry_out(sql, late, now)
+                    written_at = time.monotonic()
+                self.sync_time = min(time.monotonic() - written_at, self.sync_time * 1.25 + 1e-6)
                 self._complaint = ""
                 return self._publish(answers, refused)
             except Poisoned as poisoned:
@@ -233,6 +239,7 @@ class Scheduler:
         assert ledger is not None
         self._roster.commit()
         hurried: dict[Peer, None] = {}
+        self.let_go = len(ledger.orders)
         # Orders go first: a reply tells a worker that it has heard all that led up to it.
         for worker_id, order in ledger.orders:
             if (worker := self._roster.peers.get(worker_id)) is not None:
@@ -247,6 +254,7 @@ class Scheduler:
                 peer.outbox.append(Reply(request.seq, answer))
                 if not isinstance(request.body, _UNHURRIED):
                     hurried[peer] = None
+                    self.let_go += 1
         if ledger.ended:
             replies += self._watchers.tell(ledger.ended)
         ledger.orders, ledger.ended = [], []

@@ -3,7 +3,7 @@
 import select
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import msgspec
@@ -13,6 +13,10 @@ from giveway.scheduler.peer import Batch, Peer
 from giveway.scheduler.scheduler import Scheduler
 
 _TICK = 1.0  # seconds between looks at the inbox, and at whether to step down
+_SLOW_SYNC = 0.0015  # seconds; below this, two waves that take turns are as fast as one
+_MAX_LINGER = 0.002
+_NAP = 0.00003
+_WAVE = 3  # requests
 
 
 class _Connection(Peer):
@@ -21,6 +25,11 @@ class _Connection(Peer):
         self.sock = sock
         self.unframer = wire.Unframer(wire.REQUESTS)
         self.unsent = bytearray()
+
+    def cut(self) -> None:
+        """From now on it reads as closed."""
+        with suppress(OSError):
+            self.sock.shutdown(socket.SHUT_RDWR)
 
 
 class Server:
@@ -39,23 +48,21 @@ class Server:
     def serve(self, should_step_down: Callable[[], bool]) -> None:
         scheduler = self._scheduler
         due = 0.0
+        batch: Batch = []
         next_tick = time.monotonic() + _TICK
         try:
             while not self._stopping:
-                batch = self._receive(min(max(due - time.time(), 0), _TICK))
+                batch = batch or self._receive(min(max(due - time.time(), 0), _TICK))
                 if time.monotonic() >= next_tick:
                     next_tick = time.monotonic() + _TICK
                     self._stopping = self._stopping or should_step_down()
                     for peer in scheduler.lapsed():
                         assert isinstance(peer, _Connection)
-                        with suppress(OSError):
-                            peer.sock.shutdown(socket.SHUT_RDWR)
+                        peer.cut()
                     due = 0.0 if scheduler.has_mail() else due
                 now = time.time()
                 if batch or due <= now:
-                    for peer in scheduler.process(batch, now, self._look):
-                        assert isinstance(peer, _Connection)
-                        self._send(peer)
+                    batch = self._answer(scheduler.process(batch, now, self._look))
                     due = scheduler.next_due(now)
         finally:
             self.disown()
@@ -70,6 +77,25 @@ class Server:
             sock.close()
         for connection in self._connections.values():
             connection.sock.close()
+
+    def _answer(self, peers: Iterable[Peer]) -> Batch:
+        """Send what a batch has for them. On a slow disk, gather the next batch too.
+
+        Those that it has let go on are often back in far less than a commit's time. If the next
+        began without them, they would wait out two, and the slots would stay split in two waves.
+        """
+        scheduler = self._scheduler
+        is_slow = scheduler.sync_time > _SLOW_SYNC and scheduler.let_go > 0
+        batch = self._receive(0, may_part=False) if is_slow else []
+        for peer in peers:
+            assert isinstance(peer, _Connection)
+            self._send(peer)
+        if is_slow and (expected := len(batch) + scheduler.let_go) >= _WAVE:
+            deadline = time.monotonic() + min(scheduler.sync_time / 4, _MAX_LINGER)
+            while len(batch) < expected and time.monotonic() < deadline:
+                time.sleep(_NAP)  # `poll` counts in whole milliseconds
+                batch += self._receive(0, may_part=False)
+        return batch
 
     def _look(self) -> tuple[Batch, float]:
         # A connection that has closed is found so again, once its requests have their answers.
@@ -92,6 +118,7 @@ class Server:
                 continue
             except (OSError, msgspec.DecodeError):
                 chunk = b""
+                connection.cut()
             if not chunk and may_part:
                 self._poll.unregister(fd)
                 self._connections.pop(fd).sock.close()
