@@ -153,11 +153,15 @@ def memory(pid):
 def idle(pid, seconds):
     """Resident memory, and CPU as a percentage of one core, of a process and its descendants."""
     time.sleep(0.5)
-    clocks = [_cpu_clock(member.pid) for member in family(pid)]
-    before, started = sum(map(time.clock_gettime, clocks)), now()
+    before, started = cpu_seconds(pid), now()
     time.sleep(seconds)
-    used = sum(map(time.clock_gettime, clocks)) - before
+    used = cpu_seconds(pid) - before
     return {"cpu": 100 * used / (now() - started), "value": memory(pid)}
+
+
+def cpu_seconds(pid):
+    """Of a process and its descendants."""
+    return sum(time.clock_gettime(_cpu_clock(member.pid)) for member in family(pid))
 
 
 def _cpu_clock(pid):

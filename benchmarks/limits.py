@@ -1,6 +1,6 @@
 """Input past each stated limit, and at one and ten times a usual size, under a cap on memory.
 
-Each line of JSON gives the CPU seconds that this process spent, scheduler and worker included.
+Each line of JSON gives the CPU seconds that were spent, by the scheduler and the worker too.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import giveway
+from benchmarks import http_limits
 from giveway.api import dispatching
 from giveway.operations import task_files
 
@@ -87,14 +88,22 @@ def probes(app, folder):
     ]
 
 
-def cost(action, size):
+def cost(action, size, clock):
     """CPU seconds, and the refusal if there was one."""
-    began, refusal = time.process_time(), None
+    began, refusal = clock(), None
     try:
         action(size)
     except (giveway.InvalidInput, giveway.RunFailed) as error:
         refusal = str(error)
-    return round(time.process_time() - began, 3), refusal
+    return round(clock() - began, 3), refusal
+
+
+def try_each(found, clock):
+    for name, action, usual, past in found:
+        action(usual)  # for the imports
+        sizes = {"usual": usual, "tenfold": 10 * usual, "past": past}
+        costs = {what: [size, *cost(action, size, clock)] for what, size in sizes.items()}
+        print(json.dumps({"limit": name, **costs}), flush=True)
 
 
 def main():
@@ -104,11 +113,9 @@ def main():
         app = giveway.App(Path(folder, "giveway.db"))
         found = probes(app, Path(folder))
         with app.worker():
-            for name, action, usual, past in found:
-                action(usual)  # for the imports
-                sizes = {"usual": usual, "tenfold": 10 * usual, "past": past}
-                costs = {what: [size, *cost(action, size)] for what, size in sizes.items()}
-                print(json.dumps({"limit": name, **costs}), flush=True)
+            try_each(found, time.process_time)
+        with http_limits.probes(Path(folder)) as (found, clock):
+            try_each(found, clock)
 
 
 if __name__ == "__main__":

@@ -123,8 +123,9 @@ def fill(sql, options):
 
 
 @contextmanager
-def serving(db):
-    command = ["-m", "giveway", "serve", "--port", "0", "--flows", "benchmarks.pages:app"]
+def serving(db, flows):
+    """The server's process id and address."""
+    command = ["-m", "giveway", "serve", "--port", "0", "--flows", flows]
     env = {**os.environ, "GIVEWAY_DB": db}
     with subprocess.Popen(
         [sys.executable, *command], cwd=ROOT, env=env, stdout=subprocess.PIPE, text=True
@@ -132,7 +133,7 @@ def serving(db):
         try:
             if not (greeting := server.stdout.readline()):
                 raise d.Failed("The server did not start.")
-            yield urlsplit(greeting.split()[-1]).netloc
+            yield server.pid, urlsplit(greeting.split()[-1]).netloc
         finally:
             d.kill_family(server.pid)
 
@@ -182,7 +183,7 @@ def served(options):
                 hub = fill(sql, options)
                 if url:
                     sql.run("ANALYZE")  # as PostgreSQL would have while the history grew
-            with serving(site.db) as address:
+            with serving(site.db, "benchmarks.pages:app") as (_, address):
                 yield site, hub, address
 
 

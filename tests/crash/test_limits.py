@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 from hypothesis import example, given, settings
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 import giveway
 from giveway.cli.options import assignments
+from giveway.common import checks
 from giveway.common.catalog import MAX_KEY, FlowSpec, key_parameters
 
 quickly = settings(derandomize=True, max_examples=300, deadline=None, database=None)
@@ -31,6 +33,13 @@ CAUSES = {
     "YAML, levels of aliases": "aliases written out",
     "mapping, entries": "1 MiB",
     "task file, tasks": "limit of 64 MiB",
+    "HTTP body, bytes": "limit of 16 MiB",
+    "HTTP body, bytes in chunks": "limit of 16 MiB",
+    "HTTP body, items": "over 2,000,000 values",
+    "HTTP body, depth": "recursion",
+    "webhook, bytes": "limit of 16 MiB",
+    "webhook, items": "over 2,000,000 values",
+    "webhook, depth": "recursion",
 }
 
 
@@ -48,6 +57,21 @@ def test_input_past_a_limit_is_refused_within_a_cap_on_memory_and_cpu(pytestconf
         refusal = found[name]["past"][2]
         assert found[name]["tenfold"][2] is None
         assert cause in refusal and len(refusal) < 2000
+
+
+TEXT = st.text(',[{"\\x', max_size=30)
+
+
+@quickly
+@given(st.lists(TEXT, min_size=1, max_size=20) | st.dictionaries(TEXT, TEXT, min_size=1))
+def test_a_body_is_refused_for_its_values_and_never_for_what_its_text_holds(value):
+    body = json.dumps(value).encode()
+    with mock.patch.object(checks, "MAX_BODY_VALUES", 5):
+        if len(value) <= 5:
+            assert checks.uncrowded(body) == body
+        else:
+            with pytest.raises(giveway.InvalidInput, match="over 5 values"):
+                checks.uncrowded(body)
 
 
 @quickly

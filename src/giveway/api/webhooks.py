@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from giveway.api.flow import Flow
+from giveway.common import checks
 from giveway.common.commands import Actor
 from giveway.common.errors import BadSignature, InvalidInput, NotFound
 from giveway.operations import starting
@@ -51,7 +52,7 @@ def _params(flow: Flow[..., Any], body: bytes) -> str:
     try:
         if hint in (bytes, str):
             return parameters.from_call((body if hint is bytes else body.decode(),), {})
-        value = json.loads(body)
+        value = json.loads(checks.uncrowded(body))
     except InvalidInput:
         raise
     except (ValueError, RecursionError) as error:

@@ -1,5 +1,6 @@
 """Checks of options. Each error names the option, what was expected and what came."""
 
+import re
 from collections.abc import Collection, Iterable
 from datetime import timedelta
 from enum import StrEnum
@@ -13,6 +14,9 @@ Seconds = float | timedelta | str  # text such as "1h30m"
 Choice = TypeVar("Choice", bound=StrEnum)
 
 MAX_TEXT = 10_000  # characters in a title, a question or who asked
+MAX_BODY_VALUES = 2_000_000
+
+_JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 def name(option: str, value: object) -> str:
@@ -85,6 +89,19 @@ def options(subject: str, given: Iterable[str], known: Collection[str]) -> None:
     for option in given:
         if option not in known:
             raise InvalidInput(f"{subject} cannot take that. {unknown('option', option, known)}")
+
+
+def uncrowded(body: bytes) -> bytes:
+    """JSON from afar, before it is read: a value of three bytes can take hundreds in memory."""
+    if len(body) > MAX_BODY_VALUES:
+        # With more strings than that, the commas between them are too many already.
+        bare = _JSON_STRING.sub(b"", body, count=2 * MAX_BODY_VALUES)
+        if sum(map(bare.count, b",[{")) > MAX_BODY_VALUES:
+            raise InvalidInput(
+                f"The body has over {MAX_BODY_VALUES:,} values. Write them to a file, and pass "
+                "its name."
+            )
+    return body
 
 
 def storable(value: str) -> str:

@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from giveway.api.service import Service
+from giveway.common import checks
 from giveway.common.errors import InvalidInput
 from giveway.http.guesses import Guesses
 from giveway.http.roles import least_role
@@ -66,7 +67,9 @@ class _JsonRequest(Request):
         # Unlike `json.loads`, this refuses lone surrogates, NaN and very deep nesting.
         body = (await self.body()).removeprefix(codecs.BOM_UTF8)
         try:
-            return pydantic_core.from_json(body, allow_inf_nan=False)
+            return pydantic_core.from_json(checks.uncrowded(body), allow_inf_nan=False)
+        except InvalidInput as error:
+            raise HTTPException(413, str(error)) from None
         except ValueError as error:
             raise HTTPException(400, f"The body is not valid JSON: {error}.") from None
 
