@@ -105,17 +105,16 @@ class Need(NamedTuple):
 
 def needs(sql: Sql, task_ids: Iterable[int], most: int) -> list[Need]:
     """What the tasks wait on: for each task, the `most` of each kind, with open ones preferred."""
+    # No window function: the oldest SQLite that we take has none.
+    chosen = f"""SELECT o.id FROM giveway_relations r JOIN giveway_tasks o ON o.id = r.needs_id
+        WHERE r.task_id = e.task_id AND r.kind = e.kind
+        ORDER BY o.done_at IS NOT NULL, o.id LIMIT {most}"""
     statement = f"""SELECT e.task_id, e.kind, n.id, n.title, n.done_at, n.run_id, t.done_at, e.total
         FROM (
-            SELECT r.task_id, r.kind, r.needs_id,
-                count(*) OVER (PARTITION BY r.task_id, r.kind) AS total,
-                row_number() OVER (
-                    PARTITION BY r.task_id, r.kind ORDER BY o.done_at IS NOT NULL, o.id
-                ) AS place
-            FROM giveway_relations r JOIN giveway_tasks o ON o.id = r.needs_id
-            WHERE r.task_id IN ({{ids}})
-        ) AS e JOIN giveway_tasks n ON n.id = e.needs_id JOIN giveway_tasks t ON t.id = e.task_id
-        WHERE e.place <= {most} ORDER BY e.task_id, n.id"""
+            SELECT task_id, kind, count(*) AS total FROM giveway_relations
+            WHERE task_id IN ({{ids}}) GROUP BY task_id, kind
+        ) AS e JOIN giveway_tasks t ON t.id = e.task_id
+        JOIN giveway_tasks n ON n.id {sql.among(chosen)} ORDER BY e.task_id, n.id"""
     return [Need(*row) for row in rows_for(sql, statement, task_ids)]
 
 
