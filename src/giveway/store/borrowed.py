@@ -18,8 +18,12 @@ def borrow(connection: Any) -> Iterator[Sql]:
     if isinstance(driver, sqlite3.Connection):
         cursor = driver.cursor()
         cursor.row_factory = None
-        with _within_sqlite(cursor):
-            yield SqliteSql(cursor)
+        theirs, driver.text_factory = driver.text_factory, str
+        try:
+            with _within_sqlite(cursor):
+                yield SqliteSql(cursor)
+        finally:
+            driver.text_factory = theirs
     elif isinstance(driver, getattr(sys.modules.get("psycopg"), "Connection", ())):
         with _within_postgres(driver) as sql:
             yield sql
@@ -55,18 +59,23 @@ def _within_sqlite(cursor: sqlite3.Cursor) -> Iterator[None]:
     # A write that changes nothing. The first makes the driver begin its transaction if it is
     # going to; the second takes the write lock before the next id is read.
     lock = "DELETE FROM giveway_inbox WHERE 0"
-    if not SqliteSql(cursor).has_table("giveway_inbox"):
-        raise not_set_up()
-    cursor.execute(lock)
+    try:
+        cursor.execute(lock)  # before any read: a transaction that has read cannot wait to write
+    except sqlite3.OperationalError:
+        if not SqliteSql(cursor).has_table("giveway_inbox"):
+            raise not_set_up() from None
+        raise
     cursor.execute("SAVEPOINT giveway")
     try:
         cursor.execute(lock)
         yield
     except BaseException:
-        cursor.execute("ROLLBACK TO giveway")
+        # At a full disk, say, SQLite may have rolled back all of it, the savepoint included.
+        if cursor.connection.in_transaction:
+            cursor.execute("ROLLBACK TO giveway")
+            cursor.execute("RELEASE giveway")
         raise
-    finally:
-        cursor.execute("RELEASE giveway")
+    cursor.execute("RELEASE giveway")
 
 
 @contextmanager
