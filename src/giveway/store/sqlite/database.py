@@ -12,7 +12,7 @@ from typing import Any
 
 from giveway.common.errors import NotFound, StorageError
 from giveway.store import runs, schema
-from giveway.store.database import Row
+from giveway.store.database import Row, scalar
 from giveway.store.sqlite import files, wal
 
 _IDS_AT_ONCE = 500
@@ -89,13 +89,17 @@ class Sqlite:
         with self._take(None) as sql:
             while True:
                 try:
-                    sql.run("PRAGMA journal_mode = WAL")
-                    return
+                    # Its answer must be read, or the switch stays unfinished and keeps its lock.
+                    mode = scalar(sql, "PRAGMA journal_mode = WAL")
+                    break
                 except sqlite3.OperationalError as error:
                     # Two connections that switch at once are not made to wait for each other.
-                    if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
+                    if files.code_of(error) != "SQLITE_BUSY" or time.monotonic() > deadline:
                         raise
                     time.sleep(0.005)
+        if mode != "wal":
+            self.close()
+            raise StorageError(f"{self.path} cannot be put in WAL mode. Keep it on a local disk.")
 
 
 class SqliteSql:
@@ -237,7 +241,8 @@ class _Connection(SqliteSql):
 
 
 # SQLite keeps its record of file locks per process, and a forked child inherits the record but
-# not the locks. So a fork waits for open transactions, and the child closes every connection.
+# not the locks. Even closing a connection there may remove a WAL that others need. So a fork waits
+# for open transactions and closes every connection, and both sides connect anew.
 _connections: weakref.WeakSet[_Connection] = weakref.WeakSet()
 _forking = threading.Lock()
 _held: list[_Connection] = []
@@ -248,6 +253,8 @@ def _before_fork() -> None:
     _held[:] = _connections
     for connection in _held:
         connection.in_use.acquire()
+    for connection in _held:
+        connection.close()
 
 
 def _after_fork() -> None:
@@ -256,10 +263,4 @@ def _after_fork() -> None:
     _forking.release()
 
 
-def _in_child() -> None:
-    for connection in _held:
-        connection.close()
-    _after_fork()
-
-
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

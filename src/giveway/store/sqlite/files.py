@@ -26,9 +26,13 @@ def is_fault(error: BaseException) -> bool:
     return isinstance(error, sqlite3.DatabaseError) and not isinstance(error, _OUR_MISTAKES)
 
 
+def code_of(error: BaseException) -> str:
+    """Without the detail that SQLite may add, as in SQLITE_BUSY_RECOVERY."""
+    return "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+
+
 def explain(error: BaseException, path: Path) -> StorageError:
-    code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
-    return StorageError(f"{path} {_CAUSES.get(code, f'cannot be used: {error}')}.")
+    return StorageError(f"{path} {_CAUSES.get(code_of(error), f'cannot be used: {error}')}.")
 
 
 def refuse_old_library() -> None:
@@ -71,6 +75,12 @@ def move_into_place(whole: Path, path: Path) -> None:
     # Closing empties the WAL into the file, and keeps silent when it cannot.
     if Path(f"{whole}-wal").exists():
         raise StorageError(f"{path} cannot be written: the disk is full or failing.")
+    for log in (Path(f"{path}-wal"), Path(f"{path}-journal")):
+        if log.exists():  # SQLite would replay it into the new file
+            raise StorageError(
+                f"{log} is left from another database, and would damage {path.name}. "
+                "Move it away, or choose another name."
+            )
     whole.rename(path)
     folder = os.open(path.parent, os.O_RDONLY)
     try:
