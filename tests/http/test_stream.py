@@ -54,6 +54,13 @@ def test_a_client_that_reconnects_misses_nothing_and_sees_nothing_twice(api, ser
     assert len(seen) > 1100
 
 
+def test_a_resumed_stream_repeats_its_place_so_that_a_second_cut_loses_nothing(api):
+    api.reaches(api.start("echo"), "done")
+    for last_id, query, place in [(1, {}, "1"), (None, {"after": 0}, "0"), (2, {"after": 0}, "2")]:
+        with listening(api, last_id, **query) as (opened_at, _):
+            assert opened_at == place
+
+
 def test_every_client_gets_every_event_while_another_reads_none(api):
     with ExitStack() as stack:
         stack.enter_context(listening(api, 0))

@@ -26,12 +26,14 @@ async def event_stream(request: Request, who: Identity, after: int | None) -> Ev
     if after is not None and after > last:
         raise Refused(f"Event {after} is not of this database, whose latest event is {last}.")
 
+    place = last if after is None else after
     request.state.is_stream = True  # for the server's shutdown
 
     async def lines() -> AsyncIterator[str]:
         # An id alone is no event, but a client that is cut off before its first resumes from it.
-        yield "retry: 1000\n" + (f"id: {last}\n\n" if after is None else "\n")
-        async with aclosing(feed.follow(last if after is None else after, who.token_id)) as events:
+        # One that has resumed needs it too: a blank line before any id may erase the one it had.
+        yield f"retry: 1000\nid: {place}\n\n"
+        async with aclosing(feed.follow(place, who.token_id)) as events:
             async for text in events:
                 yield text
 
