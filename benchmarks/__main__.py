@@ -10,12 +10,13 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import compare, postgres, processes, rig, slow_disk
-from benchmarks.costs import backlog, graph, overheads, probe, scaling, throughput, wide
+from benchmarks.costs import backlog, floor, graph, overheads, probe, scaling, throughput, wide
 from benchmarks.driving import Failed
 from benchmarks.tally import FAILED, Row, Tally, table
 from giveway import GivewayError
 
 BENCHMARKS = {name: partial(compare.play, name) for name in compare.WORKLOADS} | {
+    "floor": floor.play,
     "startup": overheads.startup,
     "shell": overheads.shell,
     "schedules": overheads.schedules,

@@ -14,6 +14,7 @@ from benchmarks.tally import Row
 from giveway.common.commands import CreateTasks, NewTask
 
 SECONDS = 3  # what the durations are scaled to add up to, for each slot
+WITHIN = round(1 / 1.05, 3)  # at most 5% longer than with no overhead
 
 
 class Node(msgspec.Struct):
@@ -114,6 +115,7 @@ def play(options, tally):
                     if name not in graph.plans
                 }
             tally.add(Row(f"{path.stem}: import", "ms"), (imported - started) * 1000)
-            row = Row(f"{path.stem}: on {slots} slot{'s' * (slots > 1)}", "s")
+            name = f"{path.stem}: on {slots} slot{'s' * (slots > 1)}"
+            row = Row(name, "s", ratio=WITHIN if slots > 1 else None)
             tally.add(row, elapsed)
             tally.add(row, graph.replay(spans, slots), "no overhead")

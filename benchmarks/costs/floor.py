@@ -1,0 +1,114 @@
+"""giveway's shape with nothing in it: a client, a writer and a worker that pass single bytes.
+
+The writer commits one small row for whatever has arrived, and then answers. It keeps no order, no
+slots, no results and no events.
+"""
+
+import queue
+import select
+import socket
+import sqlite3
+import subprocess
+import threading
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from benchmarks import driving as d
+from benchmarks.tally import Row
+from giveway.store.sqlite import wal
+
+START, RESULT, STEP = b"s", b"r", b"p"  # from the client; RESULT is a start that waits for its end
+LAST, NEXT = b"l", b"n"  # ends: of a run that is waited for, and of one that has a successor
+IN_A_ROW = 100  # hand-offs for each NEXT from the client
+
+
+def play(options, tally):
+    with _pipeline(options.db) as (ask, client):
+
+        def each(count, work):
+            work()
+            started = d.now()
+            for _ in range(count):
+                work()
+            return (d.now() - started) / count
+
+        def to_result(number):
+            ask(RESULT)
+            client.recv(1)
+            return number
+
+        def command():
+            subprocess.run("true", shell=True, capture_output=True, start_new_session=True)
+            ask(STEP)
+
+        count = options.sized(3000)
+        tally.add(Row("floor: drain", "runs/s"), 1 / each(count, lambda: ask(START)))
+        tally.add(Row("floor: latency", "ms"), d.latency(options.sized(40), to_result)["value"])
+        tally.add(Row("floor: handoff", "ms"), each(10, lambda: ask(NEXT)) * 1000 / IN_A_ROW)
+        tally.add(Row("floor: shell step", "ms"), each(options.sized(500), command) * 1000)
+
+
+@contextmanager
+def _pipeline(db):
+    (client, from_client), (worker, from_worker) = socket.socketpair(), socket.socketpair()
+
+    def ask(message):
+        client.send(message)
+        client.recv(1)
+
+    with ExitStack() as stack:
+        folder, url = stack.enter_context(d.scratch(db))
+        for sock in (client, from_client, worker, from_worker):
+            stack.enter_context(sock)
+        stack.enter_context(d.forked(_write, folder, url, from_client, from_worker))
+        stack.enter_context(d.forked(_work, worker))
+        yield ask, client
+
+
+def _write(folder, url, client, worker):
+    execute, left = _database(folder, url), 0
+    while True:
+        heard = {sock: sock.recv(999) for sock in select.select([client, worker], [], [])[0]}
+        execute("INSERT INTO runs VALUES ('a run')")
+        asked, ended = heard.get(client), heard.get(worker, b"")
+        if asked == NEXT:
+            left = IN_A_ROW
+        if NEXT in (asked, ended[-1:]):
+            left -= 1
+            (worker if left else client).send(NEXT)
+        elif asked:
+            if asked != STEP:
+                worker.send(LAST if asked == RESULT else START)
+            client.send(asked)
+        if LAST in ended:
+            client.send(LAST)
+
+
+def _work(sock):
+    """As in giveway, the thread that reads the orders does not run them."""
+    orders = queue.SimpleQueue()
+
+    def run():
+        while True:
+            sock.send(orders.get())
+
+    threading.Thread(target=run, daemon=True).start()
+    while True:
+        orders.put(sock.recv(999))
+
+
+def _database(folder, url):
+    """What executes a statement and commits it, as durably as giveway does."""
+    if url:
+        import psycopg
+
+        execute = psycopg.connect(url, autocommit=True).cursor().execute
+        execute("CREATE TABLE runs (what TEXT)")
+        return execute
+    path = Path(folder, "floor.db")
+    execute = sqlite3.connect(path, isolation_level=None).execute
+    for setting in ("page_size = 1024", "journal_mode = WAL", "synchronous = FULL"):
+        execute(f"PRAGMA {setting}")
+    execute("CREATE TABLE runs (what TEXT)")
+    wal.Wal(path, 0).grow()
+    return execute
