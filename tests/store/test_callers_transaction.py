@@ -7,6 +7,7 @@ import psycopg
 import pytest
 import sqlalchemy
 from sqlalchemy.orm import Session
+from support.waiting import reaches, until
 
 import giveway
 
@@ -61,6 +62,29 @@ def test_a_start_commits_or_rolls_back_with_the_callers_work(app, db, ship, how)
         ship(3)
         assert list(execute("SELECT id FROM orders")) == [(2,)]
     assert ship.shipped == [2, 3]
+
+
+def test_a_start_is_found_while_only_step_results_arrive(app, db, ship):
+    over = []
+
+    @app.step
+    def tick():
+        giveway.sleep(0.02)
+        return bool(over)
+
+    @app.flow
+    def ticking():
+        while not tick():
+            pass
+
+    with app.worker(), closing(driver(db)) as connection:
+        reaches(ticking.start(), "running")
+        ship.options(connection=connection).start(1)
+        connection.commit()
+        try:
+            assert until(lambda: ship.shipped, "the order to be shipped") == [1]
+        finally:
+            over.append(True)
 
 
 def test_the_first_start_ever_may_be_in_a_transaction(app, db, ship):

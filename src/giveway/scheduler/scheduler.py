@@ -49,6 +49,7 @@ class Scheduler:
         self._unwritten: Batch = []  # workers' reports that a failed commit has held up
         self._complaint = ""
         self._had_mail = False
+        self._mail_waits = False  # as seen between batches
         self.ledger: Ledger | None = None
         self.sync_time = math.inf  # seconds that the quicker of the recent commits have taken
         self.let_go = 0  # how many runs and clients the last batch has told to go on
@@ -145,11 +146,13 @@ class Scheduler:
         return min(waits.next_timer(state), self.ledger.timetable.next_due(), poll)
 
     def has_mail(self) -> bool:
+        """If so, the next batch reads the inbox, whatever else it holds."""
         try:
             with self._db.reading() as sql:
-                return inbox.has_runs(sql)
+                self._mail_waits = inbox.has_runs(sql)
         except StorageError:
             return False  # the next batch will report it
+        return self._mail_waits
 
     def _carry_out(self, sql: Sql, batch: Batch, now: float) -> list[tuple[Peer, Request, Any]]:
         try:
@@ -173,7 +176,7 @@ class Scheduler:
         if self._roster.has_absent(state):
             self._roster.lose_the_dead(state)
         waits.fire_timers(state)
-        if self._is_a_turn_at_stake(ledger, batch):
+        if self._mail_waits or self._is_a_turn_at_stake(ledger, batch):
             self._empty_inbox(ledger, batch)
         starting.fire_schedules(ledger)
         passes.settle(state, ledger.dispatch)
@@ -193,6 +196,7 @@ class Scheduler:
             self._had_mail or any(not isinstance(it.body, reports.Report) for _, it in batch)
         )
         self._had_mail = (is_likely or inbox.has_runs(ledger.sql)) and starting.admit_inbox(ledger)
+        self._mail_waits = False
 
     def _load(self, sql: Sql, now: float) -> Ledger:
         ledger = self.ledger = Ledger(sql, now, starting.dispatch_for_wait)
