@@ -1,15 +1,22 @@
 """Requests that arrive while a batch is under way share its commit."""
 
+import socket
+import threading
+import time
 from contextlib import contextmanager
 
 import pytest
+from support.waiting import until
 
 from giveway.api.app import offering
-from giveway.common.commands import IsServed, Start, StopRun
+from giveway.common import wire
+from giveway.common.commands import IsServed, Start, StopRun, Workers
 from giveway.common.errors import StorageError
+from giveway.common.reports import Hello, HungUp
 from giveway.common.wire import Request
 from giveway.scheduler.peer import Peer
 from giveway.scheduler.scheduler import Scheduler
+from giveway.scheduler.server import Server
 
 pytestmark = pytest.mark.on()
 
@@ -67,3 +74,46 @@ def test_a_latecomer_finds_the_run_that_it_started_during_the_batch(app, flow):
     Scheduler(app.client.db, lambda _: False).process([(first, Request(1, IsServed(0)))], 100, look)
 
     assert [run.status for run in app.runs()] == ["stopped"]
+
+
+def test_a_worker_that_dies_as_it_says_hello_is_given_no_run(app, flow):
+    worker, client = Peer(), Peer()
+    scheduler = Scheduler(app.client.db, lambda _: False)
+    hello = Request(1, Hello("dead", offering([app])[1], {}))
+    look = arriving(lambda: ([(client, Request(1, IsServed(0)))], 100))
+
+    scheduler.process([(worker, hello)], 100, look)
+    scheduler.process([(worker, Request(0, HungUp()))], 100)
+    scheduler.process([(client, Request(2, Start(flow.spec, ["{}"])))], 100)
+
+    assert [run.status for run in app.runs()] == ["queued"]
+
+
+def test_a_worker_that_hangs_up_is_noticed_on_a_slow_disk_that_never_rests(app, flow, monkeypatch):
+    listener = socket.create_server(("127.0.0.1", 0))
+    asker, worker = (socket.create_connection(listener.getsockname()) for _ in range(2))
+    writing, replies = app.client.db.writing, wire.Unframer(wire.DOWNSTREAM)
+
+    @contextmanager
+    def slow():
+        with writing() as sql:
+            yield sql
+        asker.sendall(wire.frame(Request(1, Workers(), 1)))
+        time.sleep(0.005)
+
+    def workers():
+        return until(lambda: replies.feed(asker.recv(wire.CHUNK)))[-1].unwrap()
+
+    monkeypatch.setattr(app.client.db, "writing", slow)
+    server = Server(Scheduler(app.client.db, lambda _: False), listener)
+    serving = threading.Thread(target=server.serve, args=(lambda: False,))
+    with asker, worker:
+        serving.start()
+        try:
+            worker.sendall(wire.frame(Request(1, Hello("dead", offering([app])[1], {}))))
+            until(workers, "the worker to join")
+            worker.close()
+            until(lambda: not workers(), "the worker to be missed")
+        finally:
+            server.stop()
+            serving.join()

@@ -45,8 +45,10 @@ class Roster:
 
     def lose_the_dead(self, state: State) -> None:
         """Of the workers that are not connected: since an election, or since they hung up."""
+        # One that has said hello earlier in this transaction is connected too.
+        connected = self.peers.keys() | {said.worker_id for said in self._staged.values() if said}
         for worker in list(state.workers.values()):
-            if worker.id not in self.peers and not self._is_alive(worker.id):
+            if worker.id not in connected and not self._is_alive(worker.id):
                 self._lose(state, worker)
 
     def lapsed(self) -> list[Peer]:

@@ -86,7 +86,8 @@ class Server:
         """
         scheduler = self._scheduler
         is_slow = scheduler.sync_time > _SLOW_SYNC and scheduler.let_go > 0
-        batch = self._receive(0, may_part=False) if is_slow else []
+        # Under a steady load this is the only look between batches, so it must notice hang-ups.
+        batch = self._receive(0) if is_slow else []
         for peer in peers:
             assert isinstance(peer, _Connection)
             self._send(peer)
