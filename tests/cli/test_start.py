@@ -92,3 +92,25 @@ def test_a_flow_in_two_projects_needs_one_named(cli, site):
     assert "--project" in cli("stop", "sync", expect=2).stderr
     assert "--project" in cli("slots", "sync", 2, expect=2).stderr
     assert "1 queued" in cli("stop", "sync", "--project", "west").stdout
+
+
+def test_what_a_flow_file_has_opened_is_closed_as_the_command_ends(site):
+    site.write(
+        "flows.py",
+        """
+        import tempfile
+
+        import giveway
+
+        app = giveway.App()
+        scratch = tempfile.NamedTemporaryFile(dir=".", suffix=".scratch")
+        notes = open("notes", "w")
+        notes.write("loaded")
+
+        @app.flow
+        def idle(): ...
+        """,
+    )
+    site.cli("start", "idle")
+    assert (site.folder / "notes").read_text() == "loaded"
+    assert list(site.folder.glob("*.scratch")) == []

@@ -10,6 +10,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 
+from giveway.common import exiting
 from giveway.common.errors import GivewayError, InvalidInput
 from giveway.workers import failures
 
@@ -25,6 +26,7 @@ class _Uncached(SourceFileLoader):
 
 @contextmanager
 def loading_flows() -> Iterator[None]:
+    exiting.keep_last_collection()
     token = _IS_LOADING.set(True)
     try:
         yield
