@@ -152,6 +152,19 @@ def test_a_webhook_needs_its_signature_and_no_token(api, server, stored):
     assert api.reaches(run_id, "done")["result"] == 7
 
 
+def test_a_webhook_reads_only_utf_8_in_which_its_values_are_counted(api, server):
+    def deliver(encoding):
+        body = '{"number": 7}'.encode(encoding)
+        signed = {
+            "X-Giveway-Signature": "sha256=" + hmac.new(b"sesame", body, "sha256").hexdigest()
+        }
+        return sender.post("/hooks/default/hooked", content=body, headers=signed)
+
+    with Api(server.url, None) as sender:
+        assert api.reaches(deliver("utf-8-sig").json()["id"], "done")["result"] == 7
+        assert "utf-8" in cause(deliver("utf-16"), 422)
+
+
 def test_a_run_lists_a_bounded_number_of_blockers_and_open_ones_first(server, api, monkeypatch):
     def task(**fields):
         return api.ok("POST", "/projects/default/tasks", {"title": "Part", **fields})["id"]

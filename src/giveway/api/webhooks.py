@@ -52,7 +52,8 @@ def _params(flow: Flow[..., Any], body: bytes) -> str:
     try:
         if hint in (bytes, str):
             return parameters.from_call((body if hint is bytes else body.decode(),), {})
-        value = json.loads(checks.uncrowded(body))
+        # Given bytes, it would also read UTF-16, in which values can hide from the count.
+        value = json.loads(checks.uncrowded(body).decode("utf-8-sig"))
     except InvalidInput:
         raise
     except (ValueError, RecursionError) as error:
