@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
-from giveway.api import importing, notifying, schedules, subscribers
+from giveway.api import caller, importing, notifying, schedules, subscribers
 from giveway.api.flow import Flow, FlowOptions
 from giveway.api.run import ANY_RESULT, Run
 from giveway.api.step import Step, StepOptions
@@ -248,8 +248,7 @@ class App:
         self.on("run_ended", name="trace")(lambda notice: spans().run_ended(notice))
 
     def run(self, id: int) -> Run[Any]:
-        with self.client.reading() as sql:
-            return self._handle(runs.row_of(sql, id))
+        return self._handle(caller.read(self.client, runs.row_of, id))
 
     def runs(
         self,
@@ -261,8 +260,8 @@ class App:
         filters = {"project": self.project, "flow": flow.name if isinstance(flow, Flow) else flow}
         statuses = [] if status is None else [checks.choice("status", status, Status)]
         count = MAX_ID if limit is None else checks.whole("limit", limit)
-        with self.client.reading() as sql:
-            return [self._handle(row) for row in runs.rows(sql, filters, statuses, None, count)]
+        found = caller.read(self.client, runs.rows, filters, statuses, None, count)
+        return [self._handle(row) for row in found]
 
     @contextmanager
     def worker(
@@ -318,7 +317,7 @@ class App:
     def declared_client(self) -> Client:
         """The client, once the database knows this app's flows and queues."""
         if not self._is_declared:
-            self.client.declare(offering([self])[1])
+            caller.patiently(self.client, lambda: self.client.declare(offering([self])[1]))
             self._is_declared = True
         return self.client
 

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import msgspec
 
@@ -19,11 +19,13 @@ from giveway.common.status import Status, WaitKind
 from giveway.common.values import digest
 from giveway.operations.client import Client
 from giveway.store import runs
-from giveway.workers import calls
+from giveway.store.database import Sql
+from giveway.workers import calls, outages
 from giveway.workers.scope import CURRENT
 
 log = logging.getLogger("giveway")
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 _SILENCE = 2.0  # seconds after which a wait that no worker can end says so
@@ -71,6 +73,27 @@ def local_user(interface: str) -> Actor:
         return Actor(f"{getpass.getuser()} ({interface})")
     except (KeyError, OSError):  # a container's user may have no name
         return Actor(interface)
+
+
+def read(
+    client: Client, view: Callable[Concatenate[Sql, P], T], *args: P.args, **kwargs: P.kwargs
+) -> T:
+    def attempt() -> T:
+        with client.reading() as sql:
+            return view(sql, *args, **kwargs)
+
+    return patiently(client, attempt)
+
+
+def patiently(client: Client, attempt: Callable[[], T]) -> T:
+    """Inside a run of that database, an outage is waited out, until the run is told to end."""
+    scope = CURRENT.get()
+    if scope is None or client.location != scope.execution.worker.db.location:
+        return attempt()
+    execution = scope.execution
+    return outages.outlast(
+        attempt, execution.run_id, lambda: scope.told or execution.leaving is not None
+    )
 
 
 def send(client: Client, label: str, arguments: object, command: Change) -> Any:
@@ -164,7 +187,7 @@ def _refuse_secrets(label: str, command: Change) -> None:
 
 def _require_same_database(inside: calls.Port, client: Client) -> None:
     here = inside.execution.worker.db.name
-    if here != client.db.name:
+    if here != patiently(client, lambda: client.db.name):
         raise GivewayError(
             f"This run is in {here}, and cannot lend to or replay runs in {client.db.name}. "
             "Use the other database from a step."

@@ -187,9 +187,8 @@ class Flow(Starter[P, R]):
 
     @property
     def status(self) -> FlowStatus:
-        with self.app.declared_client().reading() as sql:
-            status: FlowStatus = flows.get(sql, self.app.project, self.name)["status"]
-        return status
+        view = caller.read(self.app.declared_client(), flows.get, self.app.project, self.name)
+        return FlowStatus(view["status"])
 
     def stop(self) -> None:
         """Stop the going runs and take the queued ones out of the queue, in one step."""

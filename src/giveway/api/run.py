@@ -19,6 +19,7 @@ from giveway.kernel.why import Why
 from giveway.operations import answering
 from giveway.operations.views import history, runs
 from giveway.operations.views.shapes import MAX_PAGE, View
+from giveway.store.database import Sql
 from giveway.workers.calls import complete
 
 if TYPE_CHECKING:
@@ -60,13 +61,11 @@ class Run(Generic[R_co]):
 
     @property
     def status(self) -> Status:
-        with self.app.client.reading() as sql:
-            return Status(runs.row_of(sql, self.id).status)
+        return Status(caller.read(self.app.client, runs.row_of, self.id).status)
 
     def info(self) -> View:
         """All that is known of the run, as `giveway show --json` prints it."""
-        with self.app.client.reading() as sql:
-            return runs.get(sql, self.id)
+        return caller.read(self.app.client, runs.get, self.id)
 
     def result(self, timeout: Seconds | None = None, *, release: bool = False) -> R_co:
         """Raises `RunFailed`, `RunStopped` or `TimeoutError`. Inside a flow it pauses the run."""
@@ -97,8 +96,7 @@ class Run(Generic[R_co]):
         if caller.port() is not None:
             raise GivewayError("Answer from a step: a replay of the flow would answer again.")
         data = json.loads(Codec(Any, "The answer").dump(value))
-        with self.app.client.reading() as sql:
-            asked = answering.open_question(sql, self.id, question)
+        asked = caller.read(self.app.client, answering.open_question, self.id, question)
         self.app.client.send(answering.checked_answer(self.id, asked, data, caller.actor()))
 
     def why(self) -> Why:
@@ -118,11 +116,13 @@ class Run(Generic[R_co]):
         caller.send(self.app.client, f"{verb} run", self.id, command)
 
     def _all(self, view: Callable[..., View]) -> list[View]:
-        with self.app.client.reading() as sql:
-            pages = [view(sql, self.id, None, MAX_PAGE)]
-            while pages[-1]["next"] is not None:
-                pages.append(view(sql, self.id, pages[-1]["next"], MAX_PAGE))
-        return [item for page in pages for item in page["items"]]
+        def pages(sql: Sql) -> list[View]:
+            found = [view(sql, self.id, None, MAX_PAGE)]
+            while found[-1]["next"] is not None:
+                found.append(view(sql, self.id, found[-1]["next"], MAX_PAGE))
+            return found
+
+        return [item for page in caller.read(self.app.client, pages) for item in page["items"]]
 
     def _value(self, verdict: Verdict) -> Any:
         if verdict.status is not Status.DONE:

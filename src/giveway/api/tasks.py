@@ -43,25 +43,21 @@ class Task:
 
     @property
     def title(self) -> str:
-        with self.app.client.reading() as sql:
-            return tasks.row_of(sql, self.id).title
+        return caller.read(self.app.client, tasks.row_of, self.id).title
 
     @property
     def is_done(self) -> bool:
-        with self.app.client.reading() as sql:
-            return tasks.row_of(sql, self.id).done_at is not None
+        return caller.read(self.app.client, tasks.row_of, self.id).done_at is not None
 
     @property
     def run(self) -> Run[Any] | None:
         """Its live run, else its latest."""
-        with self.app.client.reading() as sql:
-            run_id = tasks.row_of(sql, self.id).run_id
+        run_id = caller.read(self.app.client, tasks.row_of, self.id).run_id
         return None if run_id is None else self.app.run(run_id)
 
     def info(self) -> View:
         """All that is known of the task, as `giveway task show --json` prints it."""
-        with self.app.client.reading() as sql:
-            return tasks.get(sql, self.id)
+        return caller.read(self.app.client, tasks.get, self.id)
 
     def blocked_by(self, other: Task | int, *, remove: bool = False) -> Task:
         """This task waits on the other, and a Wait in its run queues it. Raises `Deadlock`."""
@@ -144,14 +140,14 @@ class Board:
         return Task(app, caller.send(app.declared_client(), "create task", arguments, command)[0])
 
     def get(self, task_id: int) -> Task:
-        with self._app.client.reading() as sql:
-            return Task(self._app, tasks.row_of(sql, task_id).id)
+        return Task(self._app, caller.read(self._app.client, tasks.row_of, task_id).id)
 
     def list(self, *, parent: Task | int | None = None, done: bool | None = None) -> list[Task]:
         """The project's tasks, the oldest first."""
         plan = None if parent is None else _id(parent)
-        with self._app.declared_client().reading() as sql:
-            found = tasks.rows(sql, self._app.project, plan, done, 0, MAX_ID)
+        found = caller.read(
+            self._app.declared_client(), tasks.rows, self._app.project, plan, done, 0, MAX_ID
+        )
         return [Task(self._app, row.id) for row in found]
 
 

@@ -25,7 +25,7 @@ from opentelemetry.sdk.trace.sampling import Decision
 from giveway.common import reports, secrets
 from giveway.common.status import Status
 from giveway.store import listings, schema
-from giveway.workers import failures
+from giveway.workers import failures, outages
 
 if TYPE_CHECKING:
     from giveway.api.app import App
@@ -68,7 +68,10 @@ class Spans:
             "giveway.attempt": order.attempt,
             "giveway.replay": order.epoch > 1,
         }
-        with self._current(f"execute {order.flow}", attributes, self._under(order.run_id)) as span:
+        parent = outages.outlast(
+            lambda: self._under(order.run_id), order.run_id, lambda: execution.leaving is not None
+        )
+        with self._current(f"execute {order.flow}", attributes, parent) as span:
             report = body()
             if report.status is Status.FAILED:
                 _fail(span, report.error or "")

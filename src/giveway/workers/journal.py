@@ -1,15 +1,12 @@
 """One execution's view of its run's stored outcomes."""
 
-import time
 from collections import deque
 from collections.abc import Callable
 
-from giveway.common.errors import StorageError
 from giveway.common.outcomes import Outcome, Result
 from giveway.store import outcomes
 from giveway.store.database import Database
-
-_OUTAGE_POLL = 0.5  # seconds
+from giveway.workers import outages
 
 
 class Journal:
@@ -50,7 +47,7 @@ class Journal:
         return outcome
 
     def catch_up(self) -> None:
-        for outcome in self._read():
+        for outcome in outages.outlast(self._read, self._run_id):
             self._add(outcome)
 
     def stored(self, outcome: Outcome) -> None:
@@ -61,12 +58,8 @@ class Journal:
             self.catch_up()
 
     def _read(self) -> list[Outcome]:
-        while True:
-            try:
-                with self._db.reading() as sql:
-                    return outcomes.after(sql, self._run_id, self.read_up_to)
-            except StorageError:
-                time.sleep(_OUTAGE_POLL)  # an outage is no fault of the run's
+        with self._db.reading() as sql:
+            return outcomes.after(sql, self._run_id, self.read_up_to)
 
     def _add(self, outcome: Outcome) -> None:
         self.read_up_to = outcome.seq

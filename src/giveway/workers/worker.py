@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
-from functools import cached_property
 
 from giveway.common import reports
 from giveway.common.catalog import Catalog
@@ -50,6 +49,8 @@ class Worker:
         host = re.sub(r"[^\w-]", "", socket.gethostname().partition(".")[0], flags=re.ASCII)[:40]
         self.id = f"{host}-{os.getpid()}-{os.urandom(4).hex()}"
         self.db = db
+        with db.reading() as sql:  # now, since a step that needs it may come during an outage
+            self.database_id = schema.database_id(sql)
         self.echo = echo
         self.stop_grace = stop_grace
         self.draining = False
@@ -69,11 +70,6 @@ class Worker:
         self._quiet = threading.Condition(self.lock)
         self._busy = threading.Event()
         self._left = False
-
-    @cached_property
-    def database_id(self) -> str:
-        with self.db.reading() as sql:
-            return schema.database_id(sql)
 
     def start(self, flows: Iterable[FlowCode], catalog: Catalog) -> None:
         self._learn(flows, catalog)

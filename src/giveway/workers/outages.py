@@ -1,0 +1,28 @@
+"""An outage of a run's own database is no fault of the run's, so its reads wait for the end."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from giveway.common.errors import StorageError
+
+log = logging.getLogger("giveway")
+
+T = TypeVar("T")
+
+_POLL = 0.5  # seconds
+
+
+def outlast(read: Callable[[], T], run_id: int, gives_up: Callable[[], bool] = bool) -> T:
+    has_said_so = False
+    while True:
+        try:
+            return read()
+        except StorageError as error:
+            if gives_up():
+                raise
+            if not has_said_so:
+                log.warning("Run %d waits for its database: %s", run_id, error)
+            has_said_so = True
+            time.sleep(_POLL)
