@@ -42,7 +42,7 @@ class Referee:
         if scheduler.ledger is not ledger:
             self.tally["rebuild"] += 1
             world.first_position = min([0, *(run.position for run in world.live)])
-            world.last_position = max((run.position for run in world.live), default=0)
+            world.last_position = max([0, *(run.position for run in world.live)])
         were_live = {run.id for run in world.live}
         self._catch_up(now, is_alive)
         for name, peer, request in batch:

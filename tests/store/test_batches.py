@@ -117,3 +117,17 @@ def test_a_worker_that_hangs_up_is_noticed_on_a_slow_disk_that_never_rests(app, 
         finally:
             server.stop()
             serving.join()
+
+
+def test_a_client_that_was_cut_off_and_asks_again_gets_the_same_answer(app, flow):
+    scheduler, start = Scheduler(app.client.db, lambda _: False), Start(flow.spec, ["{}"])
+    first, again, next_day = Peer(), Peer(), Peer()
+    scheduler.process([(first, Request(1, start, 7))], 100)
+    scheduler.process(scheduler.part_with(first), 101)
+
+    scheduler.process([(again, Request(1, start, 7, resent=True))], 5000)
+
+    assert again.outbox == first.outbox and len(app.runs()) == 1
+    scheduler.process([(next_day, Request(1, start, 8))], 100_000)
+    with app.client.reading() as sql:
+        assert sql.rows("SELECT client FROM giveway_receipts WHERE client < 9") == [(8,)]

@@ -6,7 +6,7 @@ Dicts with `None` values are sets that keep their order, so that a seed replays 
 from __future__ import annotations
 
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
@@ -17,8 +17,17 @@ from giveway.kernel.ranking import Entry, Ranking
 # dict of their own on first use: that is half the memory of a large backlog.
 NOTHING: Any = MappingProxyType({})
 
-# A queued run in brief: minus its priority, its position, id, key, retries, timeout and route.
-Shelved = tuple[int, int, int, str | None, int, float | None, "Route"]
+
+class Shelved(NamedTuple):
+    """A queued run in brief. It sorts as the run's rank does."""
+
+    minus_priority: int
+    position: int
+    id: int
+    key: str | None
+    retries: int
+    timeout: float | None
+    route: Route
 
 
 class Entity(Struct, eq=False, kw_only=True):

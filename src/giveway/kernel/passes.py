@@ -96,7 +96,7 @@ def _first_past_its_key(state: State, ready: Ranking[Any]) -> Entry | None:
     while (rank := ready.first()) is not None:
         run: Run | Route = rank[-1]
         if isinstance(run, Route):
-            shelves.find(state, rank[2])
+            shelves.find(state, run.shelf[0].id)
             continue
         key = None if run.key is None else stalls.refusing_key(state, run)
         if key is None:

@@ -7,7 +7,7 @@ the queue for it, and it becomes a `Run` again when its turn comes or a command 
 import heapq
 
 from giveway.kernel import graph, lifecycle, lines
-from giveway.kernel.model import Flow, Run
+from giveway.kernel.model import Flow, Run, Shelved
 from giveway.kernel.state import State
 
 ROOM = 20_000  # live runs that are not worth shelving
@@ -29,7 +29,7 @@ def put_away(state: State, run: Run) -> None:
 
 def add(state: State, run: Run) -> None:
     route = run.route
-    entry = (-run.priority, run.position, run.id, run.key, run.retries, run.timeout, route)
+    entry = Shelved(-run.priority, run.position, run.id, run.key, run.retries, run.timeout, route)
     state.shelved[run.id] = entry
     graph.count_run(state, run, 1)
     heapq.heappush(route.shelf, entry)
@@ -42,15 +42,15 @@ def find(state: State, run_id: int) -> Run | None:
     entry = state.shelved.pop(run_id, None)
     if entry is None:
         return state.runs.get(run_id)
-    order, position, _, key, retries, timeout, route = entry
+    route = entry.route
     run = Run(
         id=run_id,
         route=route,
-        position=position,
-        priority=-order,
-        key=key,
-        retries=retries,
-        timeout=timeout,
+        position=entry.position,
+        priority=-entry.minus_priority,
+        key=entry.key,
+        retries=entry.retries,
+        timeout=entry.timeout,
     )
     graph.count_run(state, run, -1)  # it was counted on the shelf
     lifecycle.register(state, run)
@@ -58,7 +58,7 @@ def find(state: State, run_id: int) -> Run | None:
     # Those that were taken from the middle are dropped when they come to the front.
     shelf = route.shelf
     if shelf and shelf[0] is entry:
-        while shelf and state.shelved.get(shelf[0][2]) is not shelf[0]:
+        while shelf and state.shelved.get(shelf[0].id) is not shelf[0]:
             heapq.heappop(shelf)
         lines.refile_shelf(state, route)
     return run
@@ -70,5 +70,5 @@ def clear(state: State, flow: Flow) -> None:
         entries, route.shelf = route.shelf, []
         lines.refile_shelf(state, route)
         for entry in entries:
-            if state.shelved.get(entry[2]) is entry:
-                find(state, entry[2])
+            if state.shelved.get(entry.id) is entry:
+                find(state, entry.id)

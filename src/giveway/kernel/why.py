@@ -195,7 +195,7 @@ def _place(state: State, run: Run, gate: Gate) -> str:
             ahead += entry < rank
         elif entry < rank:
             place, shelved = rank[:3], state.shelved
-            ahead += sum(it[:3] < place and shelved.get(it[2]) is it for it in member.shelf)
+            ahead += sum(it[:3] < place and shelved.get(it.id) is it for it in member.shelf)
     return f" behind {ahead} other{'s' if ahead > 1 else ''}" if ahead else ""
 
 

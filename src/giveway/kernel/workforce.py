@@ -113,9 +113,9 @@ def _extend(state: State, worker: Worker) -> None:
         size = len(served)
         runs = [run for run in state.runs.values() if run.route.queue.name in served]
         keys = {(run.route.flow.project, run.key): None for run in runs}
-        for *_, key, _, _, route in state.shelved.values():
-            if key is not None and route.queue.name in served:
-                keys[route.flow.project, key] = None
+        for shelved in state.shelved.values():
+            if shelved.key is not None and shelved.route.queue.name in served:
+                keys[shelved.route.flow.project, shelved.key] = None
         holders = [run for name, gate in state.keys.items() if name in keys for run in gate.paused]
         for node in graph.descend([*holders, *(run for run in runs if run.waits_on)]):
             if isinstance(node, Run):

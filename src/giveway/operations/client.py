@@ -79,7 +79,7 @@ class Client:
     def reading(self) -> AbstractContextManager[Sql]:
         """It sees this client's own commands, and the pass that followed each."""
         if self._settled < (posted := self._posted):
-            self.is_served(0)  # any request has the scheduler empty the inbox first
+            self._nudge()
             self._settled = posted
         return self.db.reading()
 
@@ -122,7 +122,7 @@ class Client:
                 elif (unaided := alone.carry_out(self.db, self.rendezvous, request)) is not None:
                     reply = unaided
                     if isinstance(command, Start):
-                        self._ring(line)
+                        self._nudge()  # a scheduler may have come up during the write to the inbox
                     break
                 else:
                     time.sleep(self.rendezvous.poll)
@@ -232,13 +232,9 @@ class Client:
             except OSError:
                 line.drop()
 
-    def _ring(self, line: _Line) -> None:
-        """A scheduler that came up during a write to the inbox would not look for a while."""
-        try:
-            if self._transmit(line, line.next_request(IsServed(0))):
-                line.receive()
-        except OSError:
-            line.drop()
+    def _nudge(self) -> None:
+        """Any request has the scheduler, if there is one, empty the inbox first."""
+        self.is_served(0)
 
     def _await_reply(
         self, line: _Line, deadline: float, cancelled: threading.Event | None

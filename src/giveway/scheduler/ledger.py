@@ -47,7 +47,7 @@ class Ledger:
         self.last_run_id = runs.last_id(sql)
         self.last_task_id = tasks.last_id(sql)
         self.last_event = events.last_seq(sql)
-        self.receipts = Receipts(sql, now)
+        self.receipts = Receipts()
         self._inputs: dict[int, runs.Inputs] = {}
         self._newly_queued: list[Run] = []
         # Not yet written.

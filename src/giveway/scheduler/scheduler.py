@@ -126,7 +126,7 @@ class Scheduler:
         self._watchers.drop(peer)
         if peer.client:
             if self.ledger is not None:
-                self.ledger.receipts.discard(peer.client)
+                self.ledger.receipts.forget(peer.client)
             return []
         return [(peer, Request(0, reports.HungUp()))]
 
@@ -191,7 +191,7 @@ class Scheduler:
         return not batch or bool(state.touched) or ledger.timetable.next_due() <= state.now
 
     def _empty_inbox(self, ledger: Ledger, batch: Batch) -> None:
-        """A glance is cheaper than reading it, unless reading has to follow."""
+        """A glance comes first, except in a stream of starts or when a client has asked."""
         is_likely = self._db.posts_beside_writing and (
             self._had_mail or any(not isinstance(it.body, reports.Report) for _, it in batch)
         )

@@ -62,7 +62,7 @@ class Server:
                     due = 0.0 if scheduler.has_mail() else due
                 now = time.time()
                 if batch or due <= now:
-                    batch = self._answer(scheduler.process(batch, now, self._look))
+                    batch = self._deliver(scheduler.process(batch, now, self._look))
                     due = scheduler.next_due(now)
         finally:
             self.disown()
@@ -78,7 +78,7 @@ class Server:
         for connection in self._connections.values():
             connection.sock.close()
 
-    def _answer(self, peers: Iterable[Peer]) -> Batch:
+    def _deliver(self, peers: Iterable[Peer]) -> Batch:
         """Send what a batch has for them. On a slow disk, gather the next batch too.
 
         Those that it has let go on are often back in far less than a commit's time. If the next

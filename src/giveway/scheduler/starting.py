@@ -74,6 +74,8 @@ def fire_schedules(ledger: Ledger) -> None:
 def admit_inbox(ledger: Ledger) -> bool:
     """Answers whether it held anything."""
     found = first = runs.in_inbox(ledger.sql, ledger.state)
+    if len(found) == inbox.AT_ONCE:  # a run dispatched on the way must not take a later part's id
+        ledger.last_run_id = max(ledger.last_run_id, runs.last_id(ledger.sql))
     while found:
         _admit(ledger, found)
         if len(found) < inbox.AT_ONCE:

@@ -11,7 +11,8 @@ import msgspec
 from giveway.common.wire import Request
 from giveway.store.database import Sql
 
-_KEPT_FOR = 86_400.0  # seconds; only the clients of a scheduler that died leave any behind
+_KEPT_FOR = 86_400.0  # seconds
+_SWEEP_EVERY = 3600.0
 _SAVE = """INSERT INTO giveway_receipts VALUES (?, ?, ?, ?) ON CONFLICT (client)
     DO UPDATE SET seq = excluded.seq, at = excluded.at, answer = excluded.answer"""
 _encode = msgspec.msgpack.Encoder().encode
@@ -20,10 +21,10 @@ _encode = msgspec.msgpack.Encoder().encode
 class Receipts:
     """Those of the connected clients are in memory too."""
 
-    def __init__(self, sql: Sql, now: float) -> None:
-        sql.run("DELETE FROM giveway_receipts WHERE at < ?", (now - _KEPT_FOR,))
+    def __init__(self) -> None:
         self._latest: dict[int, tuple[int, Any]] = {}
-        self._changed: set[int] = set()
+        self._unsaved: dict[int, tuple[int, Any]] = {}
+        self._next_sweep = 0.0
 
     def find(self, sql: Sql, request: Request) -> tuple[Any] | None:
         # Through a tunnel, a request can arrive after its own second copy.
@@ -36,20 +37,19 @@ class Receipts:
 
     def add(self, request: Request, answer: Any) -> None:
         if request.client:
-            self._latest[request.client] = request.seq, answer
-            self._changed.add(request.client)
+            self._latest[request.client] = self._unsaved[request.client] = request.seq, answer
 
-    def discard(self, client: int) -> None:
-        if self._latest.pop(client, None) is not None:
-            self._changed.add(client)
+    def forget(self, client: int) -> None:
+        """Its row stays: a client that was only cut off will ask again."""
+        self._latest.pop(client, None)
 
     def save(self, sql: Sql, now: float) -> None:
-        while self._changed:
-            client = self._changed.pop()
-            if (latest := self._latest.get(client)) is None:
-                sql.run("DELETE FROM giveway_receipts WHERE client = ?", (client,))
-            else:
-                sql.run(_SAVE, (client, latest[0], now, _encode(latest[1])))
+        while self._unsaved:
+            client, (seq, answer) = self._unsaved.popitem()
+            sql.run(_SAVE, (client, seq, now, _encode(answer)))
+        if now >= self._next_sweep:
+            self._next_sweep = now + _SWEEP_EVERY
+            sql.run("DELETE FROM giveway_receipts WHERE at < ?", (now - _KEPT_FOR,))
 
 
 def find(sql: Sql, request: Request) -> tuple[Any] | None:

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -51,14 +51,16 @@ def numbered(statement: str) -> bytes:
 
 
 def as_text(values: Sequence[Any]) -> list[bytes | None]:
+    return [None if value is None else _WRITERS.get(type(value), _text)(value) for value in values]
+
+
+def _text(value: object) -> bytes:
     # Stored text never holds NUL, so one in a search must match nothing, and not cut it short.
-    return [
-        None
-        if value is None
-        else b"%d" % value
-        if type(value) is int
-        else b"\\x" + value.hex().encode()
-        if type(value) is bytes
-        else f"{value}".replace("\0", "\N{REPLACEMENT CHARACTER}").encode()
-        for value in values
-    ]
+    return f"{value}".replace("\0", "\N{REPLACEMENT CHARACTER}").encode()
+
+
+_WRITERS: dict[type, Callable[[Any], bytes]] = {
+    int: b"%d".__mod__,
+    float: b"%r".__mod__,
+    bytes: lambda value: b"\\x" + value.hex().encode(),
+}

@@ -24,8 +24,8 @@ _DIALECT = schema.Dialect(
     clustered="WITHOUT ROWID",
 )
 
-# None stays None, as without this. But sqlite3 would look in vain for two other ways to adapt it,
-# at each of a run's many empty columns.
+# For the whole process, None adapts to None, as it does without this; `{}.get` says so at C speed.
+# Else sqlite3 looks in vain for two other ways to adapt it, at each of a run's many empty columns.
 sqlite3.adapters.setdefault((NoneType, sqlite3.PrepareProtocol), {}.get)
 
 
