@@ -15,11 +15,11 @@ from giveway.common.wire import Reply, Request
 from giveway.kernel import passes, waits
 from giveway.scheduler import handlers, run_reports, starting
 from giveway.scheduler.ledger import Ledger, Undo
+from giveway.scheduler.mail import Mail
 from giveway.scheduler.peer import Batch, Peer
 from giveway.scheduler.refusals import Poisoned, our_fault, refusal, set_aside
 from giveway.scheduler.roster import Roster
 from giveway.scheduler.watchers import Watcher, Watchers
-from giveway.store import inbox
 from giveway.store.database import Database, Deposed, Sql
 
 log = logging.getLogger("giveway")
@@ -32,8 +32,6 @@ _LATE_LOOKS = 2  # in one batch, whose first requests have to wait for the rest
 _ABSENT_POLL = 0.05  # seconds between looks at workers that have yet to reconnect
 # Nobody waits for the answer to these, so it goes along with the next message to that worker.
 _UNHURRIED = (reports.Finish, reports.HandBack, reports.Wake)
-# These decide no run's turn, so a batch of them is spared the look at the inbox.
-_ASIDE = (reports.Record, reports.Notes)
 
 
 class Scheduler:
@@ -48,8 +46,7 @@ class Scheduler:
         self._watchers = Watchers()
         self._unwritten: Batch = []  # workers' reports that a failed commit has held up
         self._complaint = ""
-        self._had_mail = False
-        self._mail_waits = False  # as seen between batches
+        self.mail = Mail(db)
         self.ledger: Ledger | None = None
         self.sync_time = math.inf  # seconds that the quicker of the recent commits have taken
         self.let_go = 0  # how many runs and clients the last batch has told to go on
@@ -145,15 +142,6 @@ class Scheduler:
         poll = now + _ABSENT_POLL if self._roster.has_absent(state) else math.inf
         return min(waits.next_timer(state), self.ledger.timetable.next_due(), poll)
 
-    def has_mail(self) -> bool:
-        """If so, the next batch reads the inbox, whatever else it holds."""
-        try:
-            with self._db.reading() as sql:
-                self._mail_waits = inbox.has_runs(sql)
-        except StorageError:
-            return False  # the next batch will report it
-        return self._mail_waits
-
     def _carry_out(self, sql: Sql, batch: Batch, now: float) -> list[tuple[Peer, Request, Any]]:
         try:
             ledger = self._catch_up(sql, batch, now)
@@ -176,27 +164,10 @@ class Scheduler:
         if self._roster.has_absent(state):
             self._roster.lose_the_dead(state)
         waits.fire_timers(state)
-        if self._mail_waits or self._is_a_turn_at_stake(ledger, batch):
-            self._empty_inbox(ledger, batch)
+        self.mail.take_in(ledger, batch)
         starting.fire_schedules(ledger)
         passes.settle(state, ledger.dispatch)
         return ledger
-
-    def _is_a_turn_at_stake(self, ledger: Ledger, batch: Batch) -> bool:
-        """Then the inbox must be read first, since a start there has been acknowledged."""
-        for _, request in batch:
-            if type(request.body) not in _ASIDE:
-                return True
-        state = ledger.state
-        return not batch or bool(state.touched) or ledger.timetable.next_due() <= state.now
-
-    def _empty_inbox(self, ledger: Ledger, batch: Batch) -> None:
-        """A glance comes first, except in a stream of starts or when a client has asked."""
-        is_likely = self._db.posts_beside_writing and (
-            self._had_mail or any(not isinstance(it.body, reports.Report) for _, it in batch)
-        )
-        self._had_mail = (is_likely or inbox.has_runs(ledger.sql)) and starting.admit_inbox(ledger)
-        self._mail_waits = False
 
     def _load(self, sql: Sql, now: float) -> Ledger:
         ledger = self.ledger = Ledger(sql, now, starting.dispatch_for_wait)

@@ -59,7 +59,7 @@ class Server:
                     for peer in scheduler.lapsed():
                         assert isinstance(peer, _Connection)
                         peer.cut()
-                    due = 0.0 if scheduler.has_mail() else due
+                    due = 0.0 if scheduler.mail.has_come() else due
                 now = time.time()
                 if batch or due <= now:
                     batch = self._deliver(scheduler.process(batch, now, self._look))
