@@ -40,3 +40,11 @@ def test_a_server_takes_up_an_edited_file_and_loses_no_run(site):
         site.app.run(begun).answer(True)
         assert site.app.run(begun).result() == "old"
         assert site.app.run(hooked).result() == "new hook"
+
+
+def test_a_client_that_keeps_its_connection_is_told_to_leave_before_a_reload_closes_it(site):
+    site.write("flows/main.yaml", "steps: [run: echo old]")
+    with Server(site).api as api:
+        site.write("flows/main.yaml", "steps: [run: echo newer]")
+        until(lambda: api.get("/healthz").headers.get("connection") == "close", "the old to leave")
+        assert site.app.run(api.start("main")).id == 1

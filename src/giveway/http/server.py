@@ -1,6 +1,8 @@
 """The application on uvicorn."""
 
+import asyncio
 import socket
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +11,8 @@ from fastapi import FastAPI
 
 from giveway.http.keeper import LAST_REQUESTS
 from giveway.http.stream import EventFeed
+
+_FAREWELL = 0.5  # seconds
 
 
 class Server(uvicorn.Server):
@@ -40,4 +44,15 @@ class Server(uvicorn.Server):
             state = (getattr(connection, "scope", None) or {}).get("state", {})
             if state.get("is_stream") and connection.transport.get_write_buffer_size():
                 connection.transport.abort()  # its client has stopped reading
+        await self._send_clients_on()
         await super().shutdown(sockets)
+
+    async def _send_clients_on(self) -> None:
+        """To the process that follows. Closing a busy client's connection could lose a request."""
+        for server in self.servers:
+            server.close()
+        state, deadline = self.server_state, time.monotonic() + _FAREWELL
+        state.default_headers = [*state.default_headers, (b"connection", b"close")]
+        await asyncio.sleep(0)  # for one that has just been accepted
+        while state.connections and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
