@@ -21,14 +21,6 @@ _NO_DEADLINE = 1e9  # seconds
 _NAMED_FLOWS = 20
 
 
-def command(flows: str | None, db: str | None, queues: list[str] | None, grace: float) -> list[str]:
-    if db:
-        # It may hold a password, and every user of the machine can read a command line.
-        os.environ["GIVEWAY_DB"] = db
-    # -P: a file of the user's named like one of our imports must not stand in for it.
-    return [sys.executable, "-P", "-m", __name__, json.dumps([flows, queues, grace])]
-
-
 def main(flows: str | None, queues: list[str] | None, grace: float) -> None:
     drains: SimpleQueue[float] = SimpleQueue()  # each request's grace period
     supervisor = lifeline.Lifeline(on_retire=lambda: drains.put(_NO_DEADLINE))

@@ -16,10 +16,6 @@ from giveway.operations import lifeline
 from giveway.operations.client import Client
 
 
-def command(listener: socket.socket, flows: str | None, root_path: str) -> list[str]:
-    return [sys.executable, "-P", "-m", __name__, json.dumps([listener.fileno(), flows, root_path])]
-
-
 def main(listener_fd: int, flows: str | None, root_path: str) -> None:
     keeper = lifeline.Lifeline()
     # Before the flows, whose folder would come first in the search for these.

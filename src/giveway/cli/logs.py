@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from giveway.cli import output
-from giveway.cli.options import LogFormat
+from giveway.cli.output import LogFormat
 from giveway.workers.scope import CURRENT
 
 _VARIABLE = "GIVEWAY_LOG_FORMAT"

@@ -1,17 +1,12 @@
 """Options that many commands take."""
 
 import json
-from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 
+from giveway.cli.output import LogFormat
 from giveway.common.errors import InvalidInput
-
-
-class LogFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
 
 
 def id_of(text: str) -> int:

@@ -51,7 +51,7 @@ def _serve(db: str, port: int) -> None:
     import os
     import threading
 
-    from giveway.cli import child, demo_flows
+    from giveway.cli import demo_flows, launching
 
     os.environ.setdefault(demo_flows.PACE, str(_PACE_IN_A_BROWSER))
     ended = threading.Event()
@@ -66,7 +66,7 @@ def _serve(db: str, port: int) -> None:
 
     flows = f"{demo_flows.__name__}:app"
     try:
-        run_server(child.command(flows, db, None, 0), flows, DEFAULT_HOST, port, on_ready=begin)
+        run_server(launching.worker(flows, db, None, 0), flows, DEFAULT_HOST, port, on_ready=begin)
     finally:
         ended.set()
         if repeating.is_alive():

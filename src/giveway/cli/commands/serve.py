@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from giveway.cli import output
-from giveway.cli.options import Db, Flows, Grace, LogFormat, Logging, Processes
+from giveway.cli.options import Db, Flows, Grace, Logging, Processes
+from giveway.cli.output import LogFormat
 from giveway.common.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -42,9 +43,9 @@ def serve(
     db: Db = None,
 ) -> None:
     """Serve the web pages and the API, and schedule and execute runs, until stopped."""
-    from giveway.cli import child
+    from giveway.cli import launching
 
-    worker = child.command(flows, db, queue, grace)
+    worker = launching.worker(flows, db, queue, grace)
     run_server(worker, flows, host, port, root_path, processes, grace, log_format)
 
 
@@ -60,7 +61,7 @@ def run_server(
     on_ready: Callable[["Client", str], None] = lambda client, url: None,
 ) -> None:
     """Until a signal says to stop. `worker` is the command of a worker process."""
-    from giveway.cli import http_child, logs
+    from giveway.cli import launching, logs
     from giveway.http import keeper
     from giveway.operations import users
     from giveway.operations.supervisor import Supervisor
@@ -71,7 +72,7 @@ def run_server(
     prefix = _prefix(root_path)
     listener = keeper.listen(host, port)
     url = keeper.url_of(listener) + prefix
-    http = keeper.Keeper(listener, http_child.command(listener, flows, prefix))
+    http = keeper.Keeper(listener, launching.http(listener, flows, prefix))
 
     def open_doors(client: "Client") -> None:
         http.start(client.location)

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from giveway.cli.options import Db, Flows, Grace, LogFormat, Logging, Processes
+from giveway.cli.options import Db, Flows, Grace, Logging, Processes
+from giveway.cli.output import LogFormat
 
 commands = typer.Typer()
 
@@ -22,11 +23,11 @@ def worker(
     db: Db = None,
 ) -> None:
     """Schedule and execute runs until stopped."""
-    from giveway.cli import child, logs
+    from giveway.cli import launching, logs
     from giveway.operations.supervisor import Supervisor
 
     log = logs.set_up(log_format)
-    supervisor = Supervisor(child.command(flows, db, queue, grace), processes, grace)
+    supervisor = Supervisor(launching.worker(flows, db, queue, grace), processes, grace)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: supervisor.stop())
     supervisor.run(lambda client: log.info("Working on %s", client.db.name))
