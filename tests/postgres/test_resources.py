@@ -12,6 +12,7 @@ from support.waiting import until
 
 import giveway
 from giveway.common.commands import Workers
+from giveway.store import listings
 from giveway.store.postgres import leases, pool
 
 pytestmark = pytest.mark.on("postgres")
@@ -74,6 +75,16 @@ def test_nor_does_one_for_updating_many_rows(app, admin):
         assert sql.row(read, ("giveway_tasks",)) == (0,)
         indexes = ("giveway_tasks_pkey", "giveway_tasks_open")
         assert sum(sql.row(read, (index,))[0] for index in indexes) < 5000
+
+
+def test_the_front_of_a_long_queue_is_read_without_the_rest(app, admin):
+    app.flow(name="flow")(lambda: None).start_many([{}] * 2000)
+    admin.execute("ANALYZE giveway_runs")
+    read = "SELECT pg_stat_get_xact_tuples_returned('giveway_runs_live'::regclass)"
+    with app.client.db.reading() as sql:
+        [before] = sql.row(read)
+        assert [row.id for row in listings.queued_in(sql, "default", "flow", 3)] == [1, 2, 3]
+        assert sql.row(read)[0] - before == 3
 
 
 def test_a_neighbour_that_sees_a_new_lease_finds_the_schedulers_socket(app):

@@ -53,7 +53,8 @@ _LIVE_IN_QUEUE = "project = ? AND queue = ? AND ended_at IS NULL"
 _ENDED_IN_QUEUE = "project = ? AND queue = ? AND ended_at >= ? AND began_at IS NOT NULL"
 _LIVE_OF_FLOW = "project = ? AND flow = ? AND ended_at IS NULL"
 _NEAR_THE_END = 1000  # runs
-_IN_ORDER = "ORDER BY priority DESC, position"
+# With began_at, though it is null in all of them, or PostgreSQL would sort the whole queue.
+_IN_ORDER = "ORDER BY began_at, priority DESC, position"
 
 
 def _runs(sql: Sql, rest: str, params: Sequence[Any]) -> list[RunRow]:
