@@ -6,7 +6,7 @@ from html import escape
 from pathlib import Path
 
 DOCS = Path(__file__).parent.parent / "docs"
-SECTIONS = ("SQLite", "PostgreSQL", "SQLite with a slower disk")
+SECTIONS = ("SQLite", "PostgreSQL", "SQLite with a slower disk", "PostgreSQL with a slower disk")
 LEFT, RIGHT, ROW = 110, 700, 20
 LOWEST, HIGHEST = 0.5, 32
 
