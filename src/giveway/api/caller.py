@@ -78,11 +78,7 @@ def local_user(interface: str) -> Actor:
 def read(
     client: Client, view: Callable[Concatenate[Sql, P], T], *args: P.args, **kwargs: P.kwargs
 ) -> T:
-    def attempt() -> T:
-        with client.reading() as sql:
-            return view(sql, *args, **kwargs)
-
-    return patiently(client, attempt)
+    return patiently(client, lambda: client.read(view, *args, **kwargs))
 
 
 def patiently(client: Client, attempt: Callable[[], T]) -> T:

@@ -35,8 +35,7 @@ class Service:
         self.code = {(flow.spec.project, flow.spec.name): flow for flow in loaded}
 
     def read(self, view: Callable[Concatenate[Sql, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        with self.client.reading() as sql:
-            return view(sql, *args, **kwargs)
+        return self.client.read(view, *args, **kwargs)
 
     def flow_named(self, project: str, flow: str) -> tuple[str, str]:
         """The names of a project and a flow, each given by name or id."""

@@ -64,8 +64,7 @@ class Place:
             raise NotFound(f"There is no database here. {above}")
 
     def read(self, view: Callable[Concatenate[Sql, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        with self.client.reading() as sql:
-            return view(sql, *args, **kwargs)
+        return self.client.read(view, *args, **kwargs)
 
     def send(self, command: Command) -> Any:
         return self.client.send(command)

@@ -4,8 +4,9 @@ import os
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import msgspec
 
@@ -21,6 +22,9 @@ from giveway.store import catalog, runs, schema
 from giveway.store.database import Database, Sql
 from giveway.store.opening import open_database
 from giveway.store.rendezvous import Rendezvous
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _RESULT_POLL = 0.05  # seconds between looks at a run, while there is no scheduler to tell of it
 _CANCEL_POLL = 0.5
@@ -82,6 +86,10 @@ class Client:
             self._nudge()
             self._settled = posted
         return self.db.reading()
+
+    def read(self, view: Callable[Concatenate[Sql, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        with self.reading() as sql:
+            return view(sql, *args, **kwargs)
 
     def post(self, start: Start, connection: object) -> list[int]:
         """Start in the caller's transaction: the runs exist only if that commits."""

@@ -70,9 +70,8 @@ def runs_by_id(sql: Sql, ids: Iterable[int]) -> list[RunRow]:
 
 
 def whole_values(sql: Sql, run_id: int) -> tuple[str, str | None]:
-    params, result = sql.rows(f"SELECT {PARAMS}, result FROM giveway_runs WHERE id = ?", (run_id,))[
-        0
-    ]
+    statement = f"SELECT {PARAMS}, result FROM giveway_runs WHERE id = ?"
+    params, result = sql.rows(statement, (run_id,))[0]
     return params, result
 
 

@@ -1,7 +1,7 @@
 """The answer to each client's latest command.
 
-A scheduler can die between a commit and its answer. The client then sends the command to the
-next one, which answers from here instead of carrying it out twice.
+A scheduler can die, or a connection be cut, between a commit and its answer. The client then sends
+the command again, and is answered from here, so that it is not carried out twice.
 """
 
 from typing import Any

@@ -14,7 +14,7 @@ T = TypeVar("T")
 _POLL = 0.5  # seconds
 
 
-def outlast(read: Callable[[], T], run_id: int, gives_up: Callable[[], bool] = bool) -> T:
+def outlast(read: Callable[[], T], run_id: int, gives_up: Callable[[], bool] = lambda: False) -> T:
     has_said_so = False
     while True:
         try:

@@ -12,6 +12,7 @@ import psycopg
 from giveway.common import wire
 from giveway.common.commands import IsServed
 from giveway.common.errors import GivewayError, StorageError
+from giveway.store import inbox
 from giveway.store.database import Deposed, Sql
 from giveway.store.folder import FileLock, RunFolder
 from giveway.store.postgres import leases
@@ -136,7 +137,7 @@ class _PostOffice(Exchange):
         if rung is None and time.monotonic() - self._swept_at > leases.length():
             self._sweep(sql)
         now = time.monotonic()
-        is_rung = sql.row("SELECT 1 FROM giveway_inbox LIMIT 1") if rung is None else "" in rung
+        is_rung = inbox.has_runs(sql) if rung is None else "" in rung
         if is_rung or now >= self.alarm:
             self.alarm = now + ECHO if is_rung else math.inf
             self._nudger = self._nudger or self.accept()
