@@ -37,18 +37,6 @@ def make_app(db=None):
     def three_steps(i: int) -> int:
         return step(step(step(i)))
 
-    @app.step
-    async def async_step(i: int) -> int:
-        return i
-
-    @flow
-    async def async_noop(i: int) -> int:
-        return i
-
-    @flow
-    async def async_steps(i: int) -> int:
-        return await async_step(await async_step(await async_step(i)))
-
     @flow
     def stamp() -> float:
         return now()
