@@ -189,6 +189,7 @@ def test_a_lost_dask_worker_fails_the_attempt_and_dask_does_not_repeat_it(app, w
 )
 def test_no_cluster_gets_a_message(app, address, message):
     import dask.config
+    import distributed  # noqa: F401 - it adds defaults, which leaving `config.set` would drop
 
     step = app.step(on="dask", name="heavy")(lambda: None)
     settings = {
