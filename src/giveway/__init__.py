@@ -35,10 +35,11 @@ if TYPE_CHECKING:
         RunFailed,
         RunStopped,
         StepFailed,
+        Stopped,
         StorageError,
     )
     from giveway.common.secrets import secret
-    from giveway.common.status import FlowStatus, OnBusy, Role, Status
+    from giveway.common.status import FlowStatus, Isolation, OnBusy, Role, Status
     from giveway.kernel.why import Why
     from giveway.workers.shell import ShellFailed
 
@@ -69,6 +70,7 @@ __all__ = [
     "FlowStatus",
     "GivewayError",
     "InvalidInput",
+    "Isolation",
     "NotFound",
     "Notice",
     "OnBusy",
@@ -83,6 +85,7 @@ __all__ = [
     "Status",
     "Step",
     "StepFailed",
+    "Stopped",
     "StorageError",
     "Task",
     "Why",

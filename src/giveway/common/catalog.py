@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from giveway.common.errors import InvalidInput
-from giveway.common.status import OnBusy
+from giveway.common.status import Isolation, OnBusy
 
 MAX_NAME = 200  # characters in a name; three must fit one entry of a PostgreSQL index
 MAX_KEY = 1000
@@ -31,6 +31,7 @@ class FlowSpec(Struct, frozen=True, omit_defaults=True):
     version: str | None = None
     file: str | None = None
     summary: str = ""
+    isolation: Isolation | None = None  # None leaves it to the number of its queue's slots
 
     def key_for(self, params: str) -> str | None:
         """The run's key, from its parameters as they are stored."""
@@ -74,6 +75,8 @@ class Catalog(Struct):
     broken: dict[str, str] = {}  # the error of each flow file that does not load
     schedules: list[ScheduleSpec] = []  # only a worker's count: they fire while it lives
     subscribers: list[str] = []
+    # The project, flow and version of earlier code that a worker keeps for the runs that need it.
+    older: list[tuple[str, str, str]] = []
 
     def __bool__(self) -> bool:
         return bool(self.flows or self.queues or self.projects or self.subscribers)

@@ -43,6 +43,7 @@ class Start(Message):
 class StopRun(Message):
     run_id: int
     by: Actor = Actor()
+    force: bool = False  # skips the cleanup, or ends it
 
 
 class StopFlow(Message):
@@ -51,6 +52,7 @@ class StopFlow(Message):
     project: str
     flow: str
     by: Actor = Actor()
+    force: bool = False
 
 
 class HoldFlow(Message):
@@ -64,6 +66,7 @@ class RetryRun(Message):
     fresh: bool = False
     from_step: str | None = None
     by: Actor = Actor()
+    latest: bool = False  # moves the run, live or ended, to its flow's present version
 
 
 class Bump(Message):
@@ -178,6 +181,10 @@ class Workers(Query):
     """Answers a dict for each worker that the scheduler knows."""
 
 
+class LiveVersions(Query):
+    """Answers the project, flow and version of each versioned flow that has live runs."""
+
+
 class Watch(Query):
     """Answers `Verdict`s once the runs have ended; with `fail_fast`, the first bad one alone."""
 
@@ -203,4 +210,4 @@ Change = (
     | Delivered
     | Refuse
 )
-Command = Change | Explain | IsServed | Loans | Workers | Watch
+Command = Change | Explain | IsServed | Loans | Workers | LiveVersions | Watch

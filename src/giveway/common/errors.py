@@ -60,6 +60,10 @@ class StepFailed(GivewayError):
     """Stands in, on replay, for a step's error whose class can no longer be found."""
 
 
+class Stopped(BaseException):
+    """Raised in a flow that is stopped or timed out. While it is handled, steps may clean up."""
+
+
 class Fail(Exception):
     """Raise it to fail a step or a flow without using its retries."""
 

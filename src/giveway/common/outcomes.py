@@ -17,6 +17,8 @@ class Result(StrEnum):
 
 
 STEP = "step"
+SETUP = "setup"  # a step that declares a cleanup
+CLEANUP = "cleanup"  # a declared cleanup, or any step or call of a run that is stopping
 CALL = "call"  # a start, or any other command; the remaining kinds are `WaitKind`s
 
 

@@ -31,6 +31,19 @@ class Drain(Report):
     pass
 
 
+class RunnerInfo(Struct, gc=False):
+    pid: int
+    kind: str  # process, shared or template
+    memory: int  # bytes, with shared pages counted in shares where the system tells
+    runs: list[int]  # executing or paused
+
+
+class Runners(Report):
+    """The worker's processes, for `giveway workers`."""
+
+    runners: list[RunnerInfo]
+
+
 class Gone(Report):
     """The worker leaves."""
 
@@ -95,6 +108,24 @@ class Await(RunReport):
     # To pause, the number of waits that the sender knows to be open. If the scheduler has fewer,
     # an outcome is on its way and the run goes on executing.
     pause_on: int | None = None
+    unwinds: bool = False  # it pauses inside a `try` or `with`, which a stop must let it leave
+
+
+class CleanUp(RunReport):
+    """Ask to begin the cleanup. Answers whether the run is now paused, until its children end.
+
+    With `error`, the flow's body has failed, and the run is stopping unless it has attempts left.
+    """
+
+    timeout: float
+    error: str | None = None
+    retry_after: float | None = None
+
+
+class Overdue(RunReport):
+    """Code of the run is past its timeout or its stop. The text is for `why`."""
+
+    text: str | None  # follows "Run 7 (sync) "; None withdraws it
 
 
 class Wake(RunReport):
@@ -102,10 +133,16 @@ class Wake(RunReport):
 
 
 class HandBack(RunReport):
-    """The worker has unwound the run, to be replayed elsewhere."""
+    """The run's code was cut short and has ended. It must be replayed to go on."""
+
+    crash: str | None = None  # how its process ended, if nobody meant it to
+    was_alone: bool = False  # in that process, so the crash counts against the run
+    unwinds: bool | None = None  # as in `Await`; None if that is not known
 
 
 class Finish(RunReport):
+    """The attempt is over, with all its cleanup. Of a stopping run, `error` is the cleanup's."""
+
     status: Status
     result: str | None = None
     error: str | None = None
@@ -129,6 +166,7 @@ AnyReport = (
     Hello
     | Offer
     | Drain
+    | Runners
     | Gone
     | HungUp
     | Record
@@ -136,6 +174,8 @@ AnyReport = (
     | Permit
     | Confirm
     | Await
+    | CleanUp
+    | Overdue
     | Wake
     | HandBack
     | Finish

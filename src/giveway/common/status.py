@@ -37,6 +37,13 @@ class OnBusy(StrEnum):
     REPLACE = "replace"
 
 
+class Isolation(StrEnum):
+    """Whether a run has a process to itself."""
+
+    PROCESS = "process"
+    SHARED = "shared"
+
+
 class WaitKind(StrEnum):
     """What a run can wait for."""
 
@@ -47,6 +54,7 @@ class WaitKind(StrEnum):
     ASK = "ask"
     BACKOFF = "backoff"  # between a step's attempts
     NEXT_ATTEMPT = "next_attempt"  # between a flow's
+    TIMER = "timer"  # one of asyncio's own in a flow's body. It ends as a timeout does.
 
 
 TIMERS = frozenset({WaitKind.SLEEP, WaitKind.BACKOFF, WaitKind.NEXT_ATTEMPT})

@@ -46,6 +46,10 @@ class Execute(Message):
     attempt: int
     params: str | None
     jdm: str | None = None
+    version: str | None = None
+    slots: int = 1  # of its queue
+    stopping: bool = False  # it executes only to clean up
+    unwinds: bool = True  # if so: its body may have a `finally` to run, beside declared cleanups
 
 
 class Look(Message):
@@ -59,6 +63,7 @@ class Halt(Message):
 
     run_id: int
     epoch: int
+    force: bool = False  # it may not clean up, or no longer
 
 
 class Forget(Message):
