@@ -59,6 +59,12 @@ def check_store(sql, world, also):
         (r.id, world.status(r), r.queue, r.priority, r.position, r.attempt, r.epoch) for r in runs
     ]
     _same(f"runs ({columns})", stored, rows)
+    terms = rows_for(sql, "SELECT id, terms FROM giveway_runs WHERE id IN ({ids})", ids)
+    _same(
+        "versions",
+        [(run_id, json.loads(its).get("version", "")) for run_id, its in terms],
+        [(run.id, run.spec.version or "") for run in runs],
+    )
     _same(
         "open waits",
         sql.rows("SELECT run_id, name FROM giveway_waits"),
@@ -77,6 +83,18 @@ def check_store(sql, world, also):
         [(t.id, t.latest.id if t.latest else 0) for t in world.tasks.values() if not t.done],
     )
     _same("relations", sql.rows("SELECT * FROM giveway_relations"), world.relations)
+
+
+def check_notices(witness, world):
+    expected, world.notices = world.notices, []
+    found = [event[:2] for event in witness.events if event[1].startswith("cleanup_")]
+    _same("events about cleanup", found, expected)
+    witness.tally.update(kind for _, kind in found)
+
+
+def check_versions(world, answer):
+    specs = [run.spec for run in world.live if run.spec.version]
+    _same("live versions", answer, {(spec.project, spec.name, spec.version) for spec in specs})
 
 
 def _same(what, stored, expected):

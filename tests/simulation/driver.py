@@ -14,7 +14,7 @@ from simulation.naive.world import Violation, World, require
 from simulation.peers import Client, Worker
 from simulation.referee import Referee
 from simulation.storage import scratch
-from simulation.workload import FLOWS, PROJECT, Workload, questions
+from simulation.workload import FLOWS, OLDER, PROJECT, Workload, questions
 
 STEPS = 150
 _FAULTS = ("failed_commit", "new_scheduler", "lost_link", "clock_jump", "worker_change")
@@ -122,7 +122,7 @@ class Simulation:
         able = [(worker, execution) for worker in self.workers for execution in worker.able()]
         if able and dice.random() < 0.7:
             worker, execution = dice.choice(able)
-            if execution.halted or (worker.draining and dice.random() < 0.5):
+            if worker.draining and dice.random() < 0.5:
                 worker.let_go(execution, reports.HandBack)
             else:
                 self.workload.act(worker, execution)
@@ -174,7 +174,8 @@ class Simulation:
         self._flush()
 
     def _question(self):
-        queries = [commands.Loans(), *(commands.Explain(run.id) for run in self.world.live)]
+        queries = [commands.Loans(), commands.LiveVersions()]
+        queries += [commands.Explain(run.id) for run in self.world.live]
         peer = Client(3).peer
         batch = [("asker", peer, wire.Request(*numbered, 3)) for numbered in enumerate(queries)]
         self.referee.process(self.scheduler, batch, self.now, self._is_alive)
@@ -210,13 +211,13 @@ class Simulation:
             self.workers.remove(worker)
         if len(self.workers) < 3 and dice.random() < 0.5:
             queues = dice.choice([None, self.workload.queues[::2]])
-            self._hire(dice.sample(FLOWS, 3), queues)
+            self._hire(dice.sample(FLOWS, 3), queues, dice.sample(OLDER, 2))
         if len(self.workers) < 3 and dice.random() < 0.8:
-            self._hire()
+            self._hire(older=dice.choice([OLDER, []]))
 
-    def _hire(self, flows=FLOWS, queues=None):
+    def _hire(self, flows=FLOWS, queues=None, older=OLDER):
         self.hired += 1
-        self.workers.append(Worker(f"w{self.hired}", Catalog(flows), queues))
+        self.workers.append(Worker(f"w{self.hired}", Catalog(flows, older=older), queues))
 
     def _hang_up(self, worker):
         self.arrived += [(worker.name, *item) for item in self.scheduler.part_with(worker.peer)]

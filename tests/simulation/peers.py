@@ -36,6 +36,8 @@ class Execution:
     asking: wire.Request | None = None
     has_paused: bool = False
     woke: bool = False
+    cleaning: bool = False  # it has leave to clean up
+    forced: bool = False
     waits: dict = field(default_factory=dict)  # those that it believes to be open
 
 
@@ -70,10 +72,13 @@ class Worker:
         order = execution.order
         execution.asking = self.tell(kind(order.run_id, order.epoch, 0, *fields))
 
+    def ask_to_clean_up(self, execution, *fields):
+        order = execution.order
+        execution.paused = True
+        execution.asking = self.tell(reports.CleanUp(order.run_id, order.epoch, *fields))
+
     def let_go(self, execution, kind, *fields):
         order = execution.order
-        if execution.halted:
-            kind, fields = reports.Finish, [Status.STOPPED]
         self.tell(kind(order.run_id, order.epoch, *fields))
         del self.executions[order.run_id]
 
@@ -94,9 +99,10 @@ class Worker:
             if known and known.paused and message.epoch == known.order.epoch + 1:
                 known.order, known.paused, known.woke = message, False, False
             else:
-                self.executions[message.run_id] = Execution(message)
+                known = self.executions[message.run_id] = Execution(message)
+            known.halted, known.cleaning = message.stopping, False
         elif known and isinstance(message, wire.Halt):
-            known.halted = True
+            known.halted, known.forced = True, message.force
         elif known and isinstance(message, wire.Forget):
             del self.executions[message.run_id]
 
@@ -104,14 +110,18 @@ class Worker:
         self.unanswered = [request for request in self.unanswered if request.seq > reply.seq]
         for run_id, execution in list(self.executions.items()):
             if execution.asking and execution.asking.seq == reply.seq:
+                is_cleanup = isinstance(execution.asking.body, reports.CleanUp)
+                is_current = execution.asking.body.epoch == execution.order.epoch
                 execution.asking = None
                 if reply.value is False:
-                    execution.paused = False
+                    execution.paused, execution.cleaning = False, is_cleanup
+                elif is_cleanup and is_current:
+                    execution.halted = False  # it lies still until it is resumed or forgotten
                 elif reply.value is None:
                     self._give_up(run_id, execution)
 
     def _give_up(self, run_id, execution):
         if execution.halted:
-            self.let_go(execution, reports.Finish)
+            self.let_go(execution, reports.Finish, Status.STOPPED)
         else:
             del self.executions[run_id]

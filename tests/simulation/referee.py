@@ -43,6 +43,8 @@ class Referee:
             self.tally["rebuild"] += 1
             world.first_position = min([0, *(run.position for run in world.live)])
             world.last_position = max([0, *(run.position for run in world.live)])
+            for run in world.live:
+                run.unserved_since = None
         were_live = {run.id for run in world.live}
         self._catch_up(now, is_alive)
         for name, peer, request in batch:
@@ -52,6 +54,7 @@ class Referee:
         if witness.turns:
             rules.check_seen(rules.Moment(world), witness.turns[-1])
             require(False, f"no rule allows {witness.turns[-1]}")
+        checks.check_notices(witness, world)
         named = {run_id for run_id, _, _ in witness.events if run_id}
         checks.check_store(self.storage.sql, world, were_live | named)
         self.tally["shelved"] += bool(scheduler.ledger.state.shelved)
@@ -95,12 +98,19 @@ class Referee:
         if isinstance(body, commands.Loans):
             checks.check_loans(world, reply.unwrap())
             return
+        if isinstance(body, commands.LiveVersions):
+            checks.check_versions(world, reply.unwrap())
+            return
         if isinstance(body, reports.Report):
             require(not reply.error, f"{body} was refused")
             if isinstance(body, reports.Hello):
                 self.greeted[name] = peer
             if self.greeted.get(name) is peer:
                 messages.report(world, name, body, is_alive(name))
+                if isinstance(body, reports.CleanUp):
+                    run = world.runs[body.run_id]
+                    is_paused = not run.worker or run.epoch != body.epoch
+                    require(reply.value is is_paused, f"{body} was answered {reply.value}")
                 if isinstance(body, reports.HungUp):
                     del self.greeted[name]
         else:

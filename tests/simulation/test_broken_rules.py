@@ -57,8 +57,23 @@ BREAKS = {
     ),
     "a flow on hold begins nothing": ("lines.is_ready", " or route.flow.held", "", 2),
     "a stopping run keeps its gates": (
-        "lifecycle.stop", "(run.executing or run.children)", "run.executing", 1,
+        "lifecycle.stop", "(run.executing or run.children or", "(run.executing or", 1,
     ),
+    "a paused run cleans up after its children": (
+        "lifecycle.go_on_stopping", "not run.children and not _comes_due(state, run)",
+        "not _comes_due(state, run) and not run.children", 0,
+    ),
+    "an executing run cleans up after its children": (
+        "cleanups.begin", "run.children or run.forced", "run.forced", 0,
+    ),
+    "a cleanup needs room": (
+        "lifecycle._comes_due", "pauses.refile(state, run)",
+        "pauses.refile(state, run)\n"
+        "    if run.filed and not run.released:\n"
+        "        lines.unfile(state, run); state.emit(run, 'resumed')\n"
+        "        pauses.execute(state, run, run.route.workers[0])", 0,
+    ),
+    "a forced stop reaches the children": ("cleanups.force", "if child not in family", "if 0", 0),
     "a stop reaches the children": ("lifecycle.stop", "if run.children:", "if False:", 1),
     "a replacement waits for what it stopped": (
         "starts.start", "lifecycle.wait_for_replaced(state, run)", "run.replaces = ()", 0,

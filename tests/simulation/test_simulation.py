@@ -11,7 +11,8 @@ def test_the_scheduler_agrees_with_a_naive_reading_of_the_rules(app):
 
     rules = {"begin", "lend", "resume", "stall", "dispatch", "shelved", "Deadlock", "Refused"}
     faults = {"failed_commit", "new_scheduler", "lost_link", "clock_jump", "repeat", "rebuild"}
-    assert {name for name, count in tally.items() if count >= 10} >= rules | faults
+    cleanup = {"resumed to clean up", "cleanup_skipped", "cleanup_failed", "cleanup timer"}
+    assert {name for name, count in tally.items() if count >= 10} >= rules | faults | cleanup
 
 
 def test_a_failure_replays_from_its_seed_and_shows_its_history(app, monkeypatch):

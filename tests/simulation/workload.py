@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from giveway.common import commands, reports
 from giveway.common.catalog import Catalog, FlowSpec
-from giveway.common.outcomes import STEP, Outcome, Result
+from giveway.common.outcomes import CLEANUP, SETUP, STEP, Outcome, Result
 from giveway.common.status import OnBusy, Relation, Status, WaitKind
 
 PROJECT = "default"
@@ -18,6 +18,7 @@ FLOWS = [
     FlowSpec(PROJECT, "twice", key="{k}", key_slots=2),
     FlowSpec(PROJECT, "eager", queue="a", priority=2, retries=2, version="1"),
 ]
+OLDER = [(PROJECT, spec.name, "0") for spec in FLOWS]
 _CROWD = 14  # live runs, or open tasks, past which few more are made
 _COMMANDS = {
     "start": 8, "stop": 1, "stop_flow": 0.2, "hold": 0.4, "retry": 1, "bump": 1, "slots": 1.5,
@@ -30,6 +31,7 @@ _BOARD = {"create", "relate", "unrelate", "dispatch", "done", "reopen", "move", 
 _ODDS = {
     "key": 0.7, "priority": 0.5, "delay": 0.1, "timeout": 0.15, "release": 0.4, "on_busy": 0.2,
     "force": 0.08, "detached": 0.3, "several": 0.4, "fail_fast": 0.7, "parallel": 0.8,
+    "unwinds": 0.9, "setup": 0.25, "forced": 0.3, "crash": 0.15, "older": 0.25, "latest": 0.6,
 }  # fmt: skip
 
 
@@ -52,6 +54,7 @@ class Workload:
             self.deeds |= {"uncover": 5, "spawn": self.deeds["spawn"] / 4}
             self.waits[dice.choice(["blockers", "steps"])] += 8
         self.calls = 0
+        self.doomed = set()  # runs whose process dies every time
         self.next_wait = {}  # by run: the kind that follows from what it did last
         self.open_waits = {}  # by run: what a replay comes to again
 
@@ -68,6 +71,44 @@ class Workload:
     def act(self, worker, execution):
         """One step of a flow's code."""
         run = self.world.runs[execution.order.run_id]
+        if run.id in self.doomed or self._by_chance("crash"):
+            self._crash(worker, execution, run)
+        elif execution.halted or execution.cleaning:
+            self._clean_up(worker, execution)
+        elif self._by_chance("setup"):
+            self._record(worker, execution, SETUP)
+        else:
+            self._go_on(worker, execution, run)
+
+    def _crash(self, worker, execution, run):
+        dice = self.dice
+        if dice.random() < 0.3:
+            self.doomed.add(run.id)
+        if run.ending and dice.random() < 0.15:
+            self.doomed.discard(run.id)
+        unwinds = dice.choice([None, None, True, False])
+        crash = "killed" if dice.random() < 0.9 else None
+        worker.let_go(execution, reports.HandBack, crash, dice.random() < 0.9, unwinds)
+
+    def _clean_up(self, worker, execution):
+        roll = self.dice.random()
+        if roll < (0.7 if execution.forced else 0.4 if execution.cleaning else 0.15):
+            status = Status.STOPPED if execution.halted else Status.FAILED
+            error, rest = self.dice.choice([(None, None), ("Oops", None), ("Oops", 5)])
+            worker.let_go(execution, reports.Finish, status, None, error, rest)
+        elif roll > 0.85:
+            start = replace(self._new_runs(), detached=True)
+            worker.ask(execution, reports.Once, self._name("start flow"), "", start)
+        elif roll > 0.75 or not execution.cleaning:
+            worker.ask_to_clean_up(execution, self._seconds() / 4)
+        else:
+            self._record(worker, execution, CLEANUP)
+
+    def _record(self, worker, execution, kind):
+        outcome = Outcome(0, self._name("step"), kind, "", Result.DONE, "null")
+        worker.ask(execution, reports.Record, outcome)
+
+    def _go_on(self, worker, execution, run):
         deed = self._pick(self.deeds)
         if run.id in self.next_wait and self.dice.random() < 0.7:
             deed = "wait"
@@ -84,11 +125,13 @@ class Workload:
         elif deed == "call" and not isinstance(command := self.command(), commands.Start):
             worker.ask(execution, reports.Once, self._name("call"), "", command)
         elif deed == "step":
-            outcome = Outcome(0, self._name("step"), STEP, "", Result.DONE, "null")
-            worker.ask(execution, reports.Record, outcome)
+            self._record(worker, execution, STEP)
         elif deed == "fail":
             rest = self.dice.choice([None, self._seconds()])
-            worker.let_go(execution, reports.Finish, Status.FAILED, None, "Oops", rest)
+            if run.owes:
+                worker.ask_to_clean_up(execution, self._seconds() / 4, "Oops", rest)
+            else:
+                worker.let_go(execution, reports.Finish, Status.FAILED, None, "Oops", rest)
         elif deed == "finish":
             worker.let_go(execution, reports.Finish, Status.DONE, "null")
         else:
@@ -111,7 +154,8 @@ class Workload:
         pause_on = len(waits) if execution.paused else None
         if execution.paused and not execution.has_paused:
             execution.has_paused, closes = True, None
-        worker.ask(execution, reports.Await, list(waits.values()), closes, pause_on)
+        unwinds = self._by_chance("unwinds")
+        worker.ask(execution, reports.Await, list(waits.values()), closes, pause_on, unwinds)
 
     def _new_wait(self, run):
         dice, on_tasks = self.dice, ("blockers", "steps")
@@ -144,6 +188,8 @@ class Workload:
             spec = replace(spec, timeout=self._seconds())
         if self._by_chance("on_busy"):
             spec = replace(spec, on_busy=dice.choice(list(OnBusy)))
+        if self._by_chance("older"):
+            spec = replace(spec, version="0")
         if dice.random() < 0.2:
             spec = replace(spec, retries=1)
         return commands.Start(
@@ -157,10 +203,12 @@ class Workload:
         )
 
     def _stop(self):
-        return (run := self._one(self.world.live)) and commands.StopRun(run.id)
+        going = [run for run in self.world.live if run.begun]
+        run = self._one(self.dice.choice([going, self.world.live]))
+        return run and commands.StopRun(run.id, force=self._by_chance("forced"))
 
     def _stop_flow(self):
-        return commands.StopFlow(PROJECT, self._some_flow().name)
+        return commands.StopFlow(PROJECT, self._some_flow().name, force=self._by_chance("forced"))
 
     def _hold(self):
         flow = self._one(sorted(self.world.held)) or self._some_flow().name
@@ -170,7 +218,9 @@ class Workload:
         runs = self._recent_runs()
         unlucky = [run for run in runs if run.ending in ("failed", "stopped")]
         run = self._one(unlucky if self.dice.random() < 0.8 else runs)
-        return run and commands.RetryRun(run.id, fresh=self.dice.random() < 0.2)
+        if latest := self._by_chance("latest"):
+            run = self._one([run for run in runs if run.spec.version == "0"]) or run
+        return run and commands.RetryRun(run.id, self.dice.random() < 0.2, latest=latest)
 
     def _bump(self):
         return (run := self._one(self.world.live)) and commands.Bump(run.id)

@@ -11,6 +11,8 @@ OF_RUNS = (
     "attempt_failed",
     "worker_lost",
     "stopping",
+    "cleanup_failed",
+    "cleanup_skipped",
     "run_ended",
 )
 OF_TASKS = ("task_created", "task_changed", "task_done", "relation_added", "relation_removed")

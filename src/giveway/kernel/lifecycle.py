@@ -8,6 +8,8 @@ from giveway.kernel import cycles, gates, graph, lines, pauses
 from giveway.kernel.model import NOTHING, Ending, Flow, Node, Run
 from giveway.kernel.state import Order, State
 
+NO_WORKER = "no live worker has its flow"
+
 
 def next_position(state: State) -> int:
     state.last_position += 1
@@ -41,9 +43,7 @@ def register(state: State, run: Run) -> None:
     """Make a live run known, with the edges that follow from its own fields."""
     route = run.route
     state.runs[run.id] = run
-    route.runs[run] = None
-    if run.key is not None:
-        route.keyed.setdefault(run.key, {})[run] = None
+    join_route(run)
     if run.schedule is not None:
         route.flow.ticks.setdefault(run.schedule, {})[run] = None
     graph.count_run(state, run, 1)
@@ -63,12 +63,23 @@ def register(state: State, run: Run) -> None:
 def unregister(state: State, run: Run) -> None:
     """Of a run that has no edges left."""
     route = run.route
-    del state.runs[run.id], route.runs[run]
-    if run.key is not None:
-        _unlist(route.keyed, run.key, run)
+    del state.runs[run.id]
+    leave_route(run)
     if run.schedule is not None:
         _unlist(route.flow.ticks, run.schedule, run)
     graph.count_run(state, run, -1)
+
+
+def join_route(run: Run) -> None:
+    run.route.runs[run] = None
+    if run.key is not None:
+        run.route.keyed.setdefault(run.key, {})[run] = None
+
+
+def leave_route(run: Run) -> None:
+    del run.route.runs[run]
+    if run.key is not None:
+        _unlist(run.route.keyed, run.key, run)
 
 
 def attach(parent: Run, child: Run) -> None:
@@ -99,29 +110,54 @@ def set_held(state: State, flow: Flow, held: bool) -> None:
 
 
 def finish(state: State, run: Run, ending: Ending) -> None:
-    """The run's own code has returned, raised or given in to a stop."""
-    pauses.stop_executing(state, run)
+    """The run's own code has returned, raised or given in to a stop, and has cleaned up."""
+    run.owes = run.unwinds = run.cleaning = False
     if ending.status is Status.DONE and run.ending is None:
+        pauses.stop_executing(state, run)
         run.ending = ending
         _close_waits(state, run)
         _end(state, run)
-        return
+    else:
+        cut_short(state, run, ending)
+
+
+def cut_short(state: State, run: Run, ending: Ending | None = None) -> None:
+    """The run executes no more for now. It is stopping already, or does so with `ending`."""
+    pauses.stop_executing(state, run)
     for gate in run.gates():
         gates.pause_in(state, gate, run)
     if run.ending is None:
+        assert ending is not None
         stop(state, [run], ending)
-    elif not run.children:
+    else:
+        go_on_stopping(state, run)
+
+
+def go_on_stopping(state: State, run: Run) -> None:
+    """Once a paused, stopping run has no children left, it is due to clean up, or it ends."""
+    if not run.children and not _comes_due(state, run):
         _end(state, run)
 
 
+def skip_cleanup(state: State, run: Run, reason: str) -> None:
+    """Wait for no cleanup of this going run. The caller stops it, or takes its stop further."""
+    if run.owes or run.unwinds or run.cleaning:
+        state.emit(run, "cleanup_skipped", {"reason": reason})
+    state.effects.runs[run] = None
+    run.forced, run.due, run.cleanup_until = True, False, None
+    state.timers.discard(run)
+    lines.unfile(state, run)
+
+
 def stop(state: State, runs: Iterable[Run], ending: Ending) -> None:
-    """End these runs and their attached children, each as soon as it executes nothing."""
+    """End these runs and their attached children, each once it has cleaned up after them."""
     marked = []
     stack = [(run, ending) for run in runs][::-1]
     while stack:
         run, its_ending = stack.pop()
         if run.ending is None:
-            run.ending, run.due = its_ending, False
+            run.ending, run.due, run.deaths = its_ending, False, 0
+            state.timers.discard(run)
             lines.unfile(state, run)
             _close_waits(state, run)
             marked.append(run)
@@ -133,7 +169,9 @@ def stop(state: State, runs: Iterable[Run], ending: Ending) -> None:
     for run in reversed(marked):
         if run.ended_at is not None:
             continue
-        if not run.going or not (run.executing or run.children):
+        if run.needs_cleanup() and not (run.executing or run.owes or run.route.workers):
+            skip_cleanup(state, run, NO_WORKER)
+        if not run.going or not (run.executing or run.children or run.needs_cleanup()):
             _end(state, run)
             continue
         run.status = Status.STOPPING
@@ -141,7 +179,9 @@ def stop(state: State, runs: Iterable[Run], ending: Ending) -> None:
         if run.task is not None:
             state.stirred.setdefault(run.task, False)
         wait_for_children(state, run)
-        if run.executing:
+        if not run.executing:
+            go_on_stopping(state, run)
+        elif not run.cleaning:
             pauses.tell(state, Order.HALT, run)
 
 
@@ -155,6 +195,15 @@ def _close_waits(state: State, run: Run) -> None:
         pauses.close_wait(state, wait)
 
 
+def _comes_due(state: State, run: Run) -> bool:
+    if not run.needs_cleanup():
+        return False
+    run.due = True
+    state.effects.runs[run] = None
+    pauses.refile(state, run)
+    return True
+
+
 def _end(state: State, first: Run) -> None:
     run: Run | None = first
     while run is not None:
@@ -163,7 +212,8 @@ def _end(state: State, first: Run) -> None:
         # A stopping parent was waiting for nothing but its last child.
         if parent is None or parent.status is not Status.STOPPING:
             return
-        run = None if parent.executing or parent.children else parent
+        stays = parent.executing or parent.children or _comes_due(state, parent)
+        run = None if stays else parent
 
 
 def _remove(state: State, run: Run) -> None:

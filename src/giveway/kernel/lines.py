@@ -9,10 +9,12 @@ from giveway.kernel.state import State
 def is_ready(run: Run) -> bool:
     """Whether rules 2 and 3 apply to the run."""
     route = run.route
-    if not route.workers or run.ending is not None:
+    if not route.workers:
         return False
     if run.going:
         return run.released and run.due
+    if run.ending is not None:
+        return False
     return not (run.waits_on or run.not_before is not None or route.flow.held)
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
+from giveway.common.reports import RunnerInfo
 from giveway.common.status import Relation, Status, WaitKind
 from giveway.kernel.ranking import Entry, Ranking
 
@@ -74,14 +75,21 @@ class Run(Node, kw_only=True):
     keeping: int = 0  # how many of them do not release
     personal: tuple[Wait, ...] = ()  # those that may come to need a person
     ending: Ending | None = None
+    owes: bool = False  # a step of this attempt has declared a cleanup
+    unwinds: bool = False  # its body may have a `finally` to run
+    cleaning: bool = False  # it has asked to clean up, or was resumed for that
+    cleanup_until: float | None = None  # set while this epoch is allowed to clean up
+    forced: bool = False  # no cleanup is waited for
+    overdue: str | None = None  # what its worker says of code that does not end
     key_gate: Key | None = None  # while going
     worker_id: str | None = None  # the last one, which may still hold the run in memory
     epoch: int = 0
     crashes: int = 0  # workers lost since the run last made progress
+    deaths: int = 0  # processes of its own that have died since then
     lent_by: int | None = None
     began_at: float | None = None
     ended_at: float | None = None
-    outcomes: int = 0  # how many were ever stored: the order of delivery
+    outcomes: int = 0  # the place of the last one in the order of delivery; 0 if none is stored
     # Where the run stands in line.
     filed: bool = False
     line: Line | None = None
@@ -97,6 +105,9 @@ class Run(Node, kw_only=True):
         # A run that is retried or taken off its shelf is a new object, and may meet the entry that
         # its old self left in a heap.
         return (-self.priority, self.position, self.id, id(self), self)
+
+    def needs_cleanup(self) -> bool:
+        return (self.owes or self.unwinds) and not self.forced
 
     def gates(self) -> tuple[Gate, ...]:
         """Those in which this going run has a slot."""
@@ -247,8 +258,10 @@ class Route(Entity, kw_only=True):
 class Worker(Entity, kw_only=True):
     id: str
     flows: dict[tuple[str, str], str | None] = field(default_factory=dict)  # with their versions
+    older: frozenset[tuple[str, str, str]] = frozenset()  # project, flow and version
     queues: set[str] | None = None  # None serves them all
     escorts: int | None = None  # the run that it was brought along for
     taking: bool = True  # false while it drains, or until it has reconnected
     runs: dict[Run, None] = field(default_factory=dict)
     suspect: Run | None = None
+    runners: list[RunnerInfo] = field(default_factory=list)

@@ -7,6 +7,7 @@ from giveway.kernel.state import Order, State, WaitEnd
 
 # A run that has lost this many workers with no progress in between may be what kills them.
 SUSPECT_AFTER = 2
+WORKER_PATIENCE = 30.0  # seconds that a stopping run which owes nothing waits for a worker
 _PERSONAL = (WaitKind.ASK, WaitKind.BLOCKERS, WaitKind.STEPS)
 
 
@@ -20,9 +21,12 @@ def execute(state: State, run: Run, worker: Worker) -> None:
     assign(worker, run)
     for gate in run.gates():
         gates.execute_in(state, gate, run)
-    if run.timeout is not None:
-        state.set_timer(state.now + run.timeout - run.spent, run)
-    _set_status(state, run, Status.RUNNING)
+    if run.ending is not None:
+        run.cleaning = True
+    else:
+        if run.timeout is not None:
+            state.set_timer(state.now + run.timeout - run.spent, run)
+        _set_status(state, run, Status.RUNNING)
     tell(state, Order.EXECUTE, run)
 
 
@@ -49,7 +53,19 @@ def refile(state: State, run: Run) -> None:
     route = run.route
     if run.due and route.flow.import_error and not (route.workers or run.released):
         _release(state, run)
+    if run.ending is not None:
+        limit_wait_for_worker(state, run)
     lines.refile(state, run)
+
+
+def limit_wait_for_worker(state: State, run: Run) -> None:
+    """Keep a timer for as long as a stopping run is due, owes nothing and has no worker."""
+    if not run.due:
+        return
+    if run.owes or run.route.workers:
+        state.timers.discard(run)
+    elif run not in state.timers.entries:
+        state.set_timer(state.now + WORKER_PATIENCE, run)
 
 
 def _release(state: State, run: Run) -> None:
@@ -64,8 +80,9 @@ def stop_executing(state: State, run: Run) -> None:
     run.executing = False
     run.spent += max(state.now - run.since, 0)
     state.effects.runs[run] = None
-    if run.timeout is not None:
+    if run.timeout is not None or run.ending is not None:
         state.timers.discard(run)
+    run.cleanup_until = run.overdue = None
     assert run.worker_id is not None
     worker = state.workers[run.worker_id]
     del worker.runs[run]

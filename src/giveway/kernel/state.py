@@ -135,8 +135,10 @@ class State:
             worker
             for worker in self.workers.values()
             if worker.taking
-            and flow in worker.flows
-            and route.version in (None, worker.flows[flow])
+            and (
+                (flow in worker.flows and route.version in (None, worker.flows[flow]))
+                or (*flow, route.version) in worker.older
+            )
             and (worker.queues is None or route.queue.name in worker.queues)
         ]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from giveway.common.errors import InvalidInput
 from giveway.common.status import TIMERS, Status, WaitKind
-from giveway.kernel import cycles, graph, lifecycle, lines, pauses, plans, shelves
+from giveway.kernel import cleanups, cycles, graph, lifecycle, lines, pauses, plans, shelves
 from giveway.kernel.model import Ending, Node, Run, Wait
 from giveway.kernel.state import State
 
@@ -53,6 +53,7 @@ def next_attempt(state: State, run: Run, at: float) -> None:
     for wait in list(run.waits.values()):
         pauses.close_wait(state, wait)
     run.attempt += 1
+    run.owes = run.unwinds = False
     rest = Wait(
         run=run,
         name=f"attempt {run.attempt}",
@@ -84,6 +85,8 @@ def fire_timers(state: State) -> None:
         state.timers.discard(subject)
         if isinstance(subject, Wait):
             pauses.end_wait(state, subject, timed_out=subject.kind not in TIMERS)
+        elif subject.ending is not None:
+            cleanups.time_is_up(state, subject)
         elif subject.going:
             error = f"TimeoutError: the run executed for more than {subject.timeout:g} s"
             lifecycle.stop(state, [subject], Ending(Status.FAILED, error=error))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from giveway.common.status import TIMERS, Status, WaitKind
-from giveway.kernel import agendas, lending, stalls
+from giveway.kernel import agendas, lending, stalls, versions
 from giveway.kernel.model import Gate, Node, Queue, Run, Task, Wait
 from giveway.kernel.state import State
 
@@ -20,7 +20,7 @@ class Link(Struct):
 
 
 class Why(Struct):
-    """`cause` is one of: executing, stopping, person, timer, unstarted_task, no_worker,
+    """`cause` is one of: executing, overdue, stopping, person, timer, unstarted_task, no_worker,
     import_error, on_hold, no_slots, ended."""
 
     run_id: int
@@ -78,13 +78,15 @@ def _reason(state: State, node: Node) -> _Reason:
     if isinstance(node, Task):
         return _of_task(node)
     assert isinstance(node, Run)
-    if node.ending is not None:
+    if node.overdue is not None:
+        return _Reason(node.overdue, [], "overdue" if node.ending is None else "stopping")
+    if node.ending is not None and not node.due:
         return _of_stopping(node)
     if node.executing:
         return _Reason("is executing", [], "executing")
     if node.going and not node.due:
-        return _of_wait(min(node.waits.values(), key=lambda wait: not _needs_person(wait)))
-    return _unready(node) or _refused(state, node)
+        return _of_wait(min(node.waits.values(), key=_telling))
+    return _unready(state, node) or _refused(state, node)
 
 
 def _of_task(task: Task) -> _Reason:
@@ -98,19 +100,26 @@ def _of_task(task: Task) -> _Reason:
 
 
 def _of_stopping(run: Run) -> _Reason:
+    if run.cleanup_until is not None:
+        text = f"is stopping, and executes its cleanup until {_time(run.cleanup_until)} at most"
+        return _Reason(text, [], "stopping", _how_to_force(run))
     if run.executing:
-        return _Reason(
-            "is stopping, and keeps its slot until its code returns",
-            [],
-            "stopping",
-            "A step in a C call cannot be interrupted. If it never returns, restart its worker.",
-        )
+        return _Reason("is stopping, and keeps its slot until its code has ended", [], "stopping")
     children: list[Node] = list(run.children)
     return _Reason(f"is stopping, and waits for {_some(children)} to end", children)
 
 
-def _needs_person(wait: Wait) -> bool:
-    return bool(wait.stuck) or wait.kind is WaitKind.ASK
+def _how_to_force(run: Run) -> str:
+    return f"To end it without its cleanup, run `giveway stop --run {run.id} --force`."
+
+
+def _standing(run: Run, otherwise: str) -> str:
+    return otherwise if run.ending is None else "is stopping and could clean up"
+
+
+def _telling(wait: Wait) -> tuple[bool, bool]:
+    """Sorts a wait that needs a person first, and a timer of asyncio's last."""
+    return not (wait.stuck or wait.kind is WaitKind.ASK), wait.kind is WaitKind.TIMER
 
 
 def _of_wait(wait: Wait) -> _Reason:
@@ -118,10 +127,11 @@ def _of_wait(wait: Wait) -> _Reason:
     if wait.kind is WaitKind.ASK:
         advice = f"Run `giveway answer {run.id} VALUE`."
         return _Reason("waits for a person to answer its question", [], "person", advice)
-    if wait.kind in TIMERS:
+    if wait.kind in TIMERS or wait.kind is WaitKind.TIMER:
         assert wait.deadline is not None
         doing = {
             WaitKind.SLEEP: "sleeps",
+            WaitKind.TIMER: "waits for a timer of its own",
             WaitKind.BACKOFF: f"backs off from step {wait.name.rpartition('#')[0]}",
             WaitKind.NEXT_ATTEMPT: f"rests before attempt {run.attempt}",
         }[wait.kind]
@@ -138,9 +148,8 @@ def _has_begun(node: Node) -> bool:
     return node.going or (isinstance(node, Task) and node.run is not None and node.run.going)
 
 
-def _unready(run: Run) -> _Reason | None:
+def _unready(state: State, run: Run) -> _Reason | None:
     flow = run.route.flow
-    standing = "could go on" if run.going else "is queued"
     if not run.going:
         if run.waits_on:
             needed = sorted(run.waits_on, key=lambda node: not _has_begun(node))
@@ -152,6 +161,17 @@ def _unready(run: Run) -> _Reason | None:
             return _Reason("is queued, and its flow is on hold", [], "on_hold", advice)
     if run.route.workers:
         return None
+    reason = _unserved(state, run)
+    if run.ending is None:
+        return reason
+    if (timer := state.timers.entries.get(run)) is not None:
+        reason = reason._replace(text=f"{reason.text}. It waits until {_time(timer[0])}")
+    return reason._replace(advice=f"{reason.advice} {_how_to_force(run)}")
+
+
+def _unserved(state: State, run: Run) -> _Reason:
+    flow = run.route.flow
+    standing = _standing(run, "could go on" if run.going else "is queued")
     if flow.import_error:
         return _Reason(
             f"{standing}, but its flow's file does not load: {flow.import_error}",
@@ -160,12 +180,16 @@ def _unready(run: Run) -> _Reason | None:
             "Mend the file. The run goes on once a worker has loaded it.",
         )
     version = "" if run.route.version is None else f" at version {run.route.version!r}"
-    return _Reason(
-        f"{standing}, but no live worker has its flow{version} and serves {run.route.queue}",
-        [],
-        "no_worker",
-        "Run `giveway worker`.",
+    text = f"{standing}, but no live worker has its flow{version} and serves {run.route.queue}"
+    offered = versions.offered(state, flow)
+    if not offered or run.route.version in (None, *offered):
+        return _Reason(text, [], "no_worker", "Run `giveway worker`.")
+    other = "with no version" if offered[-1] is None else f"at version {offered[-1]!r}"
+    advice = (
+        f"Run `giveway retry {run.id} --latest` to move it to the present version, "
+        "or start a worker with its own."
     )
+    return _Reason(f"{text}. A worker has the flow {other}", [], "no_worker", advice)
 
 
 def _refused(state: State, run: Run) -> _Reason:
@@ -173,16 +197,18 @@ def _refused(state: State, run: Run) -> _Reason:
     if run.going and not run.released:
         for gate in run.gates():
             if len(gate.executing) >= max(gate.slots, 1):
-                return _Reason(f"could go on, but {_fullness(gate)}", list(gate.executing))
+                text = f"{_standing(run, 'could go on')}, but {_fullness(gate)}"
+                return _Reason(text, list(gate.executing))
         suspects: list[Node] = [w.suspect for w in run.route.workers if w.suspect is not None]
         return _Reason("has lost several workers, and waits to have one to itself", suspects)
+    queued = "is queued" if run.ending is None else "is stopping, and stands in line to clean up"
     if queue.slots == 0:
         advice = f"Run `giveway slots {queue.name} 1`."
-        return _Reason(f"is queued, and {queue} has no slots", [], "no_slots", advice)
+        return _Reason(f"{queued}, and {queue} has no slots", [], "no_slots", advice)
     key = stalls.refusing_key(state, run)
     gate = key if key and lending.admits(state, queue, run, queue.slots) else queue
     holders: list[Node] = [*gate.executing, *gate.free, *gate.paused]
-    return _Reason(f"is queued{_place(state, run, gate)}: {_fullness(gate)}", holders)
+    return _Reason(f"{queued}{_place(state, run, gate)}: {_fullness(gate)}", holders)
 
 
 def _place(state: State, run: Run, gate: Gate) -> str:

@@ -5,7 +5,7 @@ from giveway.kernel import graph, lifecycle, lines, pauses, shelves
 from giveway.kernel.model import Ending, Run, Worker
 from giveway.kernel.state import State
 
-FAIL_AFTER = 5  # workers lost in a row
+FAIL_AFTER = 5  # workers lost, or processes of its own that died, in a row
 
 
 def join(state: State, worker: Worker) -> None:
@@ -32,31 +32,54 @@ def lose(state: State, worker: Worker) -> None:
     """The worker is gone. Its runs keep their slots, and resume on another."""
     drain(state, worker)
     sole_suspect = worker.suspect
-    for run in list(worker.runs):
+    for run in sorted(worker.runs, key=lambda run: run.id):
         run.crashes += 1
         state.emit(run, "worker_lost", {"worker": worker.id})
         if run is sole_suspect and run.crashes >= FAIL_AFTER:
-            error = (
-                f"Its worker died {run.crashes} times while it executed, with no step finished "
-                "in between. Look for a crash, an exit or the out-of-memory killer."
-            )
-            lifecycle.finish(state, run, Ending(Status.FAILED, error=error))
+            advice = "Look for a crash, an exit or the out-of-memory killer."
+            _give_up(state, run, f"worker died {run.crashes} times", advice)
         else:
             hand_back(state, run)
     del state.workers[worker.id]
     state.escorts.pop(worker, None)
 
 
-def hand_back(state: State, run: Run) -> None:
+def lose_process(
+    state: State, run: Run, cause: str, *, was_alone: bool, unwinds: bool | None
+) -> None:
+    """The process that executed the run has died, and its worker lives."""
+    state.emit(run, "worker_lost", {"worker": run.worker_id, "cause": cause})
+    run.deaths += was_alone
+    if run.deaths >= FAIL_AFTER:
+        _give_up(state, run, f"process died {run.deaths} times", f"The last time: {cause}")
+    else:
+        hand_back(state, run, unwinds)
+
+
+def hand_back(state: State, run: Run, unwinds: bool | None = None) -> None:
     """The run's code was cut short, and must be replayed to go on."""
+    if unwinds is not None:
+        run.unwinds = unwinds
+    elif not run.cleaning:
+        run.unwinds = run.outcomes > 0
     if run.ending is None:
         pauses.pause(state, run, due=True)
     else:
-        lifecycle.finish(state, run, run.ending)
+        lifecycle.cut_short(state, run)
+
+
+def _give_up(state: State, run: Run, what: str, detail: str) -> None:
+    """Fail a run that keeps crashing. If it is its cleanup that does, skip that."""
+    if run.ending is not None and not run.forced:
+        lifecycle.skip_cleanup(state, run, f"its {what}")
+    # Its body would only crash again. Its declared cleanups get as many tries as that had.
+    run.unwinds, run.crashes = False, 0
+    error = f"Its {what} while it executed, with no step finished in between. {detail}"
+    lifecycle.cut_short(state, run, Ending(Status.FAILED, error=error))
 
 
 def made_progress(state: State, run: Run) -> None:
-    run.crashes = 0
+    run.crashes = run.deaths = 0
     state.effects.runs[run] = None
     worker = state.workers.get(run.worker_id or "")
     if worker is not None and worker.suspect is run:

@@ -10,7 +10,7 @@ from giveway.operations.client import Client
 from giveway.store import listings, runs
 from giveway.store.database import Sql
 
-_WILL_PASS = ("timer", "executing", "ended")
+_WILL_PASS = ("timer", "executing", "overdue", "stopping", "ended")
 _EXPLAINED = 20  # of a queue's paused runs, the oldest
 
 

@@ -2,11 +2,11 @@
 
 import msgspec
 
-from giveway.common.commands import Actor, Answer, Bump, HoldFlow, StopFlow, StopRun
+from giveway.common.commands import Answer, Bump, HoldFlow, StopFlow, StopRun
 from giveway.common.errors import Refused
 from giveway.common.status import Status, WaitKind
-from giveway.kernel import lifecycle, pauses, shelves
-from giveway.kernel.model import Ending
+from giveway.kernel import cleanups, lifecycle, pauses, shelves
+from giveway.kernel.model import Ending, Run
 from giveway.scheduler.ledger import Ledger
 from giveway.store import catalog
 
@@ -17,7 +17,7 @@ def stop_run(ledger: Ledger, command: StopRun) -> bool:
     if run is None:
         ledger.status_of(command.run_id)
         return False
-    lifecycle.stop(ledger.state, [run], _stopped("stopped", command.by))
+    _stop(ledger, [run], "stopped", command)
     return True
 
 
@@ -27,7 +27,7 @@ def stop_flow(ledger: Ledger, command: StopFlow) -> tuple[list[int], list[int]]:
     shelves.clear(ledger.state, flow)
     live = sorted(flow.runs(), key=lambda run: run.id)
     going, queued = [run.id for run in live if run.going], [run.id for run in live if not run.going]
-    lifecycle.stop(ledger.state, live, _stopped("its flow was stopped", command.by))
+    _stop(ledger, live, "its flow was stopped", command)
     return going, queued
 
 
@@ -57,5 +57,9 @@ def answer(ledger: Ledger, command: Answer) -> None:
     pauses.end_wait(ledger.state, wait, answer=stored)
 
 
-def _stopped(how: str, by: Actor) -> Ending:
-    return Ending(Status.STOPPED, stop_reason=f"{how} by {by}")
+def _stop(ledger: Ledger, runs: list[Run], how: str, command: StopRun | StopFlow) -> None:
+    ending = Ending(Status.STOPPED, stop_reason=f"{how} by {command.by}")
+    if command.force:
+        cleanups.force(ledger.state, runs, ending, f"the stop was forced by {command.by}")
+    else:
+        lifecycle.stop(ledger.state, runs, ending)

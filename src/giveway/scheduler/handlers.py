@@ -31,6 +31,7 @@ _HANDLERS: dict[type, Callable[[Ledger, Any], Any]] = {
     commands.Explain: queries.explain,
     commands.IsServed: queries.is_served,
     commands.Workers: queries.workers,
+    commands.LiveVersions: queries.live_versions,
     commands.Loans: queries.loans,
 }
 

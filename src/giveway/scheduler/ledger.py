@@ -162,12 +162,16 @@ class Ledger:
 
     def _message(self, order: Order, run: Run, epoch: int) -> Downstream:
         if order is Order.EXECUTE:
-            flow, task_id = run.route.flow, run.task.id if run.task else None
+            route, task_id = run.route, run.task.id if run.task else None
             params, jdm = self._first_inputs(run) if epoch == 1 else (None, None)
-            where = (flow.project, flow.name, run.route.queue.name)
-            return Execute(run.id, epoch, *where, task_id, run.attempt, params, jdm)
+            where = (route.flow.project, route.flow.name, route.queue.name)
+            execute = Execute(run.id, epoch, *where, task_id, run.attempt, params, jdm)
+            execute.version, execute.slots = route.version, route.queue.slots
+            if run.ending is not None:
+                execute.stopping, execute.unwinds = True, run.unwinds
+            return execute
         if order is Order.HALT:
-            return Halt(run.id, epoch)
+            return Halt(run.id, epoch, run.forced)
         return Look(run.id) if order is Order.LOOK else Forget(run.id)
 
     def _first_inputs(self, run: Run) -> tuple[str, str | None]:

@@ -8,7 +8,7 @@ from giveway.scheduler.peer import Batch
 from giveway.store import inbox
 from giveway.store.database import Database
 
-_ASIDE = (reports.Record, reports.Notes)  # these decide no run's turn
+_ASIDE = (reports.Record, reports.Notes, reports.Overdue, reports.Runners)  # decide no run's turn
 
 
 class Mail:

@@ -1,8 +1,11 @@
 """Questions that only the live state can answer."""
 
-from giveway.common.commands import Explain, IsServed, Loans, Workers
+import msgspec
+
+from giveway.common.commands import Explain, IsServed, LiveVersions, Loans, Workers
 from giveway.common.status import Status
-from giveway.kernel import lending, shelves, why
+from giveway.kernel import lending, shelves, versions, why
+from giveway.kernel.model import Worker
 from giveway.scheduler.ledger import Ledger
 from giveway.store import runs
 
@@ -36,18 +39,33 @@ def loans(ledger: Ledger, _: Loans) -> list[tuple[int, int]]:
     return pairs
 
 
+def live_versions(ledger: Ledger, _: LiveVersions) -> list[tuple[str, str, str]]:
+    return versions.in_use(ledger.state)
+
+
 def workers(ledger: Ledger, _: Workers) -> list[dict[str, object]]:
     return [
         {
             "id": worker.id,
-            "status": "working" if worker.taking else "draining" if worker.flows else "unreachable",
+            "status": _status(worker),
             "queues": None if worker.queues is None else sorted(worker.queues),
             "flows": [
                 {"project": project, "name": name, "version": version}
                 for (project, name), version in sorted(worker.flows.items())
             ],
+            "older": [
+                {"project": project, "name": name, "version": version}
+                for project, name, version in sorted(worker.older)
+            ],
+            "runners": msgspec.to_builtins(worker.runners),
             "escorts": worker.escorts,
             "runs": [run.id for run in worker.runs],
         }
         for worker in ledger.state.workers.values()
     ]
+
+
+def _status(worker: Worker) -> str:
+    if worker.taking:
+        return "working"
+    return "draining" if worker.flows or worker.older else "unreachable"

@@ -4,29 +4,40 @@ import msgspec
 
 from giveway.common.commands import RetryRun
 from giveway.common.errors import GivewayError, Refused, unknown
-from giveway.common.outcomes import CALL, LOOSE, Outcome, Result
+from giveway.common.outcomes import CALL, CLEANUP, LOOSE, SETUP, Outcome, Result
 from giveway.common.status import Status, WaitKind
-from giveway.kernel import lifecycle
-from giveway.kernel.model import Run
+from giveway.kernel import lifecycle, versions
+from giveway.kernel.model import Route, Run
 from giveway.scheduler.ledger import Ledger
 from giveway.store import outcomes, runs, tasks
+
+_NEVER_KEPT = (WaitKind.BACKOFF, SETUP, CLEANUP)
 
 
 def retry(ledger: Ledger, command: RetryRun) -> None:
     run_id = command.run_id
     status = ledger.status_of(run_id)
     if ledger.state.is_live(run_id):
-        raise Refused(f"Run {run_id} is {status}. Only a run that has ended can be retried.")
+        if not command.latest or command.fresh or command.from_step:
+            raise Refused(f"Run {run_id} is {status}. Only a run that has ended can be retried.")
+        _move_to_latest(ledger, ledger.live_run(run_id))
+        return
     if status is Status.DONE and not (command.fresh or command.from_step):
         raise Refused(f"Run {run_id} is done. To run it again, retry it fresh or from a step.")
     stored = outcomes.after(ledger.sql, run_id)
     first_dropped = 0 if command.fresh else _place_of(stored, command.from_step)
-    run = _requeue(ledger, runs.by_ids(ledger.sql, ledger.state, [run_id])[0], str(command.by))
-    rewind(ledger, run, first_dropped=first_dropped)
+    [ended] = runs.by_ids(ledger.sql, ledger.state, [run_id])
+    run = _requeue(ledger, ended, str(command.by), None, latest=command.latest)
+    rewind(ledger, run, first_dropped=first_dropped, latest=command.latest)
 
 
 def rewind(
-    ledger: Ledger, top: Run, *, first_dropped: int | None = None, not_before: float | None = None
+    ledger: Ledger,
+    top: Run,
+    *,
+    first_dropped: int | None = None,
+    not_before: float | None = None,
+    latest: bool = False,
 ) -> None:
     """Forget what went wrong in a live run, and queue its unlucky children again, at any depth."""
     ledger.flush()
@@ -43,9 +54,30 @@ def rewind(
                 needed = tasks.get(ledger.sql, child.task_id).run_id == child.run.id
             if needed:
                 try:
-                    pending.append(_requeue(ledger, child, f"run {run.id}", not_before))
+                    by = f"run {run.id}"
+                    pending.append(_requeue(ledger, child, by, not_before, latest=latest))
                 except GivewayError:
                     continue  # its task has been dealt with in another way
+
+
+def _move_to_latest(ledger: Ledger, run: Run) -> None:
+    if run.executing:
+        raise Refused(
+            f"Run {run.id} is executing, so it cannot move to another version. "
+            "Wait until it pauses or ends, or stop it first."
+        )
+    version = _present_version(ledger, run.route)
+    if version != run.route.version:
+        runs.set_version(ledger.sql, run.id, version)
+        versions.move(ledger.state, run, version)
+
+
+def _present_version(ledger: Ledger, route: Route) -> str | None:
+    """The one last declared, unless workers have the flow and none has that version."""
+    spec = ledger.specs.get((route.flow.project, route.flow.name))
+    declared = route.version if spec is None else spec.version
+    offered = versions.offered(ledger.state, route.flow)
+    return declared if not offered or declared in offered else offered[-1]
 
 
 def _place_of(stored: list[Outcome], step: str | None) -> int | None:
@@ -60,23 +92,29 @@ def _place_of(stored: list[Outcome], step: str | None) -> int | None:
 def _keep_what_is_done(ledger: Ledger, run: Run, first_dropped: int | None) -> set[int]:
     """Answers the ids of the children whose starts are kept."""
     started, dropped, loosened, has_failed = set(), [], {}, False
-    for outcome in outcomes.after(ledger.sql, run.id):
+    stored = outcomes.after(ledger.sql, run.id)
+    for outcome in stored:
         run.outcomes = max(run.outcomes, outcome.seq)
-        has_failed |= outcome.status in (Result.FAILED, Result.TIMED_OUT)
+        # A setup runs again, and its new result may be the argument of a later step.
+        has_failed |= outcome.status in (Result.FAILED, Result.TIMED_OUT) or outcome.kind == SETUP
         is_late = first_dropped is not None and outcome.seq >= first_dropped
-        if is_late or outcome.status is not Result.DONE or outcome.kind == WaitKind.BACKOFF:
+        if is_late or outcome.status is not Result.DONE or outcome.kind in _NEVER_KEPT:
             dropped.append(outcome.seq)
             continue
         if has_failed and not outcome.is_loose:
             loosened[outcome.seq] = f"{outcome.name}{LOOSE}{outcome.seq}"
         if outcome.kind == CALL and outcome.name.startswith("start "):
             started.update(msgspec.json.decode(outcome.value))
+    if len(dropped) == len(stored):
+        run.outcomes = 0  # the kernel reads from this whether any is stored
     outcomes.remove(ledger.sql, run.id, dropped)
     outcomes.rename(ledger.sql, run.id, loosened)
     return started
 
 
-def _requeue(ledger: Ledger, stored: runs.Stored, by: str, not_before: float | None = None) -> Run:
+def _requeue(
+    ledger: Ledger, stored: runs.Stored, by: str, not_before: float | None, *, latest: bool
+) -> Run:
     state, old = ledger.state, stored.run
     run = Run(
         id=old.id,
@@ -96,6 +134,9 @@ def _requeue(ledger: Ledger, stored: runs.Stored, by: str, not_before: float | N
         if task is None or task.done:
             raise Refused(f"Task {stored.task_id} is done. Reopen it first.")
     lifecycle.refuse_looping_retry(state, run)
+    if latest:
+        run.route = versions.route_at(state, run.route, _present_version(ledger, run.route))
+        runs.set_version(ledger.sql, run.id, run.route.version)
     parent = state.runs.get(stored.parent_id or 0)
     if parent is not None and parent.ending is None and not stored.terms.detached:
         run.parent = parent

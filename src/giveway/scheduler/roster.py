@@ -23,13 +23,14 @@ class Roster:
         self._is_alive, self._bury = is_alive, bury
         self._hellos: dict[Peer, reports.Hello] = {}
         self._staged: dict[Peer, reports.Hello | None] = {}
+        self._runners: dict[Peer, list[reports.RunnerInfo]] = {}  # true whatever is committed
         self.peers: dict[str, Peer] = {}
 
     def rejoin(self, state: State) -> None:
         """Put the connected workers into a kernel that was just rebuilt."""
         self._staged.clear()
-        for hello in self._hellos.values():
-            workforce.join(state, _worker(hello))
+        for peer, hello in self._hellos.items():
+            workforce.join(state, _worker(hello, self._runners.get(peer, [])))
 
     def commit(self) -> None:
         while self._staged:
@@ -38,6 +39,7 @@ class Roster:
                 self._hellos[peer] = hello
             else:
                 self._hellos.pop(peer, None)
+                self._runners.pop(peer, None)
             self.peers = {hello.worker_id: peer for peer, hello in self._hellos.items()}
 
     def has_absent(self, state: State) -> bool:
@@ -65,6 +67,9 @@ class Roster:
             return
         hello = self._staged.get(peer, self._hellos.get(peer))
         if hello is None:
+            return
+        if isinstance(report, reports.Runners):
+            state.workers[hello.worker_id].runners = self._runners[peer] = report.runners
             return
         if isinstance(report, reports.Offer):
             self._join(ledger, peer, msgspec.structs.replace(hello, catalog=report.catalog))
@@ -106,13 +111,15 @@ class Roster:
         settings.take_in(ledger, hello.catalog)
         if hello.escorts is None and not hello.draining:
             ledger.timetable.declare(ledger.sql, hello.catalog, ledger.state.now)
-        workforce.join(ledger.state, _worker(hello))
+        workforce.join(ledger.state, _worker(hello, self._runners.get(peer, [])))
 
 
-def _worker(hello: reports.Hello) -> Worker:
+def _worker(hello: reports.Hello, runners: list[reports.RunnerInfo]) -> Worker:
     return Worker(
         id=hello.worker_id,
         flows={(spec.project, spec.name): spec.version for spec in hello.catalog.flows},
+        older=frozenset(hello.catalog.older),
+        runners=runners,
         queues=None if hello.queues is None else set(hello.queues),
         escorts=hello.escorts,
         taking=not hello.draining,
@@ -124,7 +131,7 @@ def _square(ledger: Ledger, worker: Worker, held: dict[int, int]) -> None:
     state = ledger.state
     for run in worker.runs:
         pauses.tell(state, Order.LOOK if held.get(run.id) == run.epoch else Order.EXECUTE, run)
-        if run.ending is not None:
+        if run.ending is not None and run.cleanup_until is None:
             pauses.tell(state, Order.HALT, run)
     for run_id in held:
         known = state.runs.get(run_id)

@@ -7,9 +7,9 @@ import msgspec
 
 from giveway.common import reports
 from giveway.common.errors import GivewayError, NotFound, ReplayMismatch
-from giveway.common.outcomes import CALL, Failure, Outcome, Result
+from giveway.common.outcomes import CALL, CLEANUP, SETUP, Failure, Outcome, Result
 from giveway.common.status import ENDED, Status
-from giveway.kernel import lifecycle, pauses, plans, waits, workforce
+from giveway.kernel import cleanups, lifecycle, pauses, plans, waits, workforce
 from giveway.kernel.model import Ending, Run, Wait
 from giveway.kernel.state import Order
 from giveway.scheduler import handlers, retrying
@@ -34,8 +34,8 @@ def take(ledger: Ledger, report: reports.RunReport) -> Any:
         isinstance(report, reports.Wake) and run and run.going and not (run.executing or run.ending)
     ):
         waits.wake(ledger.state, run)
-    # An `Await` that is sent again finds the run paused, or resumed at a later epoch.
-    return True if isinstance(report, reports.Await) else None
+    # One of these that is sent again finds the run paused, or resumed at a later epoch.
+    return True if isinstance(report, reports.Await | reports.CleanUp) else None
 
 
 def _record(ledger: Ledger, run: Run, report: reports.Record) -> int:
@@ -44,7 +44,10 @@ def _record(ledger: Ledger, run: Run, report: reports.Record) -> int:
         if (earlier.name, earlier.attempt) == (outcome.name, outcome.attempt):
             return earlier.seq
     ledger.record(run, outcome)
-    if run.crashes:
+    if outcome.kind == SETUP and outcome.status is Result.DONE and not run.owes:
+        run.owes = True
+        ledger.state.effects.runs[run] = None
+    if run.crashes or run.deaths:
         workforce.made_progress(ledger.state, run)
     return outcome.seq
 
@@ -53,15 +56,15 @@ def _once(ledger: Ledger, run: Run, report: reports.Once) -> Outcome | None:
     for earlier in ledger.outcomes_after(run, report.after):
         if earlier.name == report.name:
             return earlier
-    if run.ending is not None:
+    if run.ending is not None and run.cleanup_until is None:
         return None  # a child that it started now would escape the stop
-    now = ledger.state.now
+    now, kind = ledger.state.now, CALL if run.ending is None else CLEANUP
     try:
         status, value = Result.DONE, handlers.carry_out(ledger, report.command, run)
     except GivewayError as error:
-        status, value = Result.FAILED, _failure(error)
+        kind, status, value = CALL, Result.FAILED, _failure(error)
     encoded = msgspec.json.encode(value).decode()
-    outcome = Outcome(0, report.name, CALL, report.digest, status, encoded, 1, now, now)
+    outcome = Outcome(0, report.name, kind, report.digest, status, encoded, 1, now, now)
     ledger.record(run, outcome)
     return outcome
 
@@ -98,8 +101,9 @@ def _await(ledger: Ledger, run: Run, report: reports.Await) -> bool:
     plans.review(state, ledger.dispatch)
     if report.pause_on != len(run.waits) or not run.waits:
         return False
-    if run.crashes:
+    if run.crashes or run.deaths:
         workforce.made_progress(state, run)
+    run.unwinds = report.unwinds
     pauses.pause(state, run)
     return True
 
@@ -148,12 +152,32 @@ def _already_failed(ledger: Ledger, spec: reports.WaitSpec) -> int | None:
     return None
 
 
+def _clean_up(ledger: Ledger, run: Run, report: reports.CleanUp) -> bool:
+    if run.ending is not None:
+        return cleanups.begin(ledger.state, run, report.timeout)
+    if report.error is None or _tries_again(run, report):
+        return False
+    failure = Ending(Status.FAILED, error=report.error)
+    return cleanups.begin(ledger.state, run, report.timeout, failure)
+
+
+def _overdue(_: Ledger, run: Run, report: reports.Overdue) -> None:
+    run.overdue = report.text
+
+
+def _tries_again(run: Run, report: reports.CleanUp | reports.Finish) -> bool:
+    return report.retry_after is not None and run.ending is None and run.attempt <= run.retries
+
+
 def _finish(ledger: Ledger, run: Run, report: reports.Finish) -> None:
     state = ledger.state
     assert report.status in ENDED
-    if report.retry_after is None or run.ending is not None or run.attempt > run.retries:
+    if not _tries_again(run, report):
+        if run.cleaning and report.error is not None:
+            state.emit(run, "cleanup_failed", {"error": report.error})
         lifecycle.finish(state, run, Ending(report.status, report.result, report.error))
         return
+    assert report.retry_after is not None
     at = state.now + report.retry_after
     state.emit(run, "attempt_failed", {"attempt": run.attempt, "error": report.error})
     workforce.made_progress(state, run)
@@ -161,8 +185,13 @@ def _finish(ledger: Ledger, run: Run, report: reports.Finish) -> None:
     retrying.rewind(ledger, run, not_before=at)
 
 
-def _hand_back(ledger: Ledger, run: Run, _: reports.HandBack) -> None:
-    workforce.hand_back(ledger.state, run)
+def _hand_back(ledger: Ledger, run: Run, report: reports.HandBack) -> None:
+    if report.crash is None:
+        workforce.hand_back(ledger.state, run, report.unwinds)
+    else:
+        workforce.lose_process(
+            ledger.state, run, report.crash, was_alone=report.was_alone, unwinds=report.unwinds
+        )
 
 
 def _failure(error: GivewayError) -> Failure:
@@ -175,6 +204,8 @@ _WHILE_EXECUTING: dict[type, Callable[[Ledger, Run, Any], Any]] = {
     reports.Permit: _permit,
     reports.Confirm: lambda *_: True,
     reports.Await: _await,
+    reports.CleanUp: _clean_up,
+    reports.Overdue: _overdue,
     reports.Finish: _finish,
     reports.HandBack: _hand_back,
 }

@@ -2,6 +2,7 @@
 
 from graphlib import TopologicalSorter
 
+from giveway.common.status import WaitKind
 from giveway.kernel import board, gates, levels, lifecycle, lines, pauses, shelves, waits
 from giveway.kernel.model import Run, Worker
 from giveway.kernel.state import Effects, State
@@ -19,6 +20,8 @@ def restore(sql: Sql, now: float) -> State:
     _restore_runs(sql, state)
     for wait in stored_waits.load(sql, state.runs):
         waits.restore(state, wait)
+        if wait.kind is WaitKind.NEXT_ATTEMPT:
+            wait.run.unwinds = False  # which format 2 does not say
     # A database of the first format has none of their lengths.
     state.effects = Effects(long_queues=state.effects.long_queues)
     return state
@@ -75,6 +78,7 @@ def _restore_runs(sql: Sql, state: State) -> None:
     for run in found:
         if run.ending is not None:
             lifecycle.wait_for_children(state, run)
+            pauses.limit_wait_for_worker(state, run)
         elif not run.going:
             lifecycle.wait_for_replaced(state, run)
         lines.refile(state, run)
@@ -91,5 +95,7 @@ def _take_slots(state: State, run: Run) -> None:
         assert run.worker_id is not None
         worker = state.workers.setdefault(run.worker_id, Worker(id=run.worker_id, taking=False))
         pauses.assign(worker, run)
-        if run.timeout is not None and run.ending is None:
+        if run.cleanup_until is not None:
+            state.set_timer(run.cleanup_until, run)
+        elif run.timeout is not None and run.ending is None:
             state.set_timer(run.since + run.timeout - run.spent, run)

@@ -17,7 +17,7 @@ from giveway.store.database import Row, Sql, rows_for, scalar
 
 
 class Terms(Struct, omit_defaults=True, gc=False):
-    """What was fixed at the start."""
+    """What was fixed at the start. Only a retry can change the version."""
 
     version: str | None = None
     key_slots: int = 1
@@ -42,6 +42,12 @@ class Standing(Struct, omit_defaults=True, gc=False):
     replaces: tuple[int, ...] = ()
     ending: Status | None = None
     with_parent: bool = False
+    unwinds: bool | None = None  # a going run of format 2 does not say, and so it may
+    owes: bool = False
+    cleaning: bool = False
+    cleanup_until: float | None = None
+    forced: bool = False
+    deaths: int = 0
 
 
 class Origin(NamedTuple):
@@ -153,6 +159,12 @@ def _changing(run: Run, now: float) -> tuple[Any, ...]:
             run.replaces,
             ending.status if ending else None,
             bool(ending and ending.with_parent),
+            run.unwinds if run.going else None,
+            run.owes,
+            run.cleaning,
+            run.cleanup_until,
+            run.forced,
+            run.deaths,
         )
     else:
         standing = Standing(spent=run.spent, with_parent=ending.with_parent)
@@ -258,6 +270,12 @@ def _restore(row: Row, state: State) -> Stored:
         crashes=standing.crashes,
         not_before=standing.not_before,
         replaces=standing.replaces,
+        unwinds=began_at is not None and standing.unwinds is not False,
+        owes=standing.owes,
+        cleaning=standing.cleaning,
+        cleanup_until=standing.cleanup_until,
+        forced=standing.forced,
+        deaths=standing.deaths,
     )
     if standing.ending is not None:
         run.ending = Ending(standing.ending, None, row[19], row[18], standing.with_parent)
@@ -285,6 +303,12 @@ def as_begun(sql: Sql, run_id: int) -> tuple[str, str | None]:
 
 def set_jdm(sql: Sql, run_id: int, jdm: str) -> None:
     sql.run("UPDATE giveway_runs SET jdm = ? WHERE id = ?", (jdm, run_id))
+
+
+def set_version(sql: Sql, run_id: int, version: str | None) -> None:
+    terms = read_terms(scalar(sql, "SELECT terms FROM giveway_runs WHERE id = ?", (run_id,)))
+    terms.version = version
+    sql.run("UPDATE giveway_runs SET terms = ? WHERE id = ?", (_encode(terms).decode(), run_id))
 
 
 def with_idempotency_key(sql: Sql, project: str, flow: str, key: str, *, wait: bool) -> int | None:

@@ -218,7 +218,10 @@ CREATE TABLE giveway_backlogs (
 ) {clustered};
 """
 
-MIGRATIONS = [_FORMAT_1, _FORMAT_2]
+# A run's `standing` says what cleanup it needs, which an earlier scheduler would drop.
+_FORMAT_3 = ""
+
+MIGRATIONS = [_FORMAT_1, _FORMAT_2, _FORMAT_3]
 
 
 def is_current(sql: Sql, name: str, *, may_be_empty: bool) -> bool:

@@ -51,7 +51,7 @@ def load(sql: Sql, runs: dict[int, Run]) -> Iterator[Wait]:
 
 
 def of_runs(sql: Sql, run_ids: Iterable[int]) -> list[tuple[int, str, WaitKind, WaitTerms]]:
-    """Each run's open waits, the oldest first."""
+    """Each run's open waits, the oldest first, and asyncio's timers last: they say least."""
     rows = rows_for(sql, "SELECT * FROM giveway_waits WHERE run_id IN ({ids})", run_ids)
     found = [(run_id, name, WaitKind(kind), _decode(terms)) for run_id, name, kind, terms in rows]
-    return sorted(found, key=lambda wait: wait[3].opened_at)
+    return sorted(found, key=lambda wait: (wait[2] is WaitKind.TIMER, wait[3].opened_at))

@@ -77,7 +77,7 @@ class ClockedScheduler(Scheduler):
         is_draining = not any(worker.taking for worker in state.workers.values())
         for turn in list(self._turns):
             run = state.runs.get(turn.run_id)
-            is_stopped = run is None or run.ending is not None
+            is_stopped = run is None or (run.ending is not None and run.cleanup_until is None)
             if is_stopped or is_draining or turn.at <= state.now:
                 self._turns.remove(turn)
                 turn.worker.outbox.append(Reply(turn.reply.seq) if is_stopped else turn.reply)

@@ -1,6 +1,7 @@
 """What each command and report does to the world."""
 
 from giveway.common import commands, reports
+from giveway.common.outcomes import CLEANUP, SETUP
 from simulation.naive import board, rules, runs
 from simulation.naive.world import Refusal, Wait
 
@@ -10,6 +11,15 @@ FAIL_AFTER = 5
 def settle(world):
     board.review(world)
     rules.take_turns(world)
+    _note_the_unserved(world)
+
+
+def _note_the_unserved(world):
+    for run in world.live:
+        if not (run.ending and run.due) or run.owes or world.takers(run):
+            run.unserved_since = None
+        elif run.unserved_since is None:
+            run.unserved_since = world.now
 
 
 def fire_timers(world):
@@ -19,6 +29,10 @@ def fire_timers(world):
             run.not_before = None
         elif what == "timeout":
             runs.stop(world, [run], "failed")
+        elif what in ("cleanup", "unserved"):
+            world.witness.tally[f"{what} timer"] += 1
+            runs.skip_cleanup(world, run)
+            runs.reap(world)
         else:
             runs.end_wait(run, what, "done" if run.waits[what].kind == "sleep" else "timed_out")
 
@@ -31,16 +45,16 @@ def command(world, body, caller=None):
             return runs.start(world, body, caller)
         case commands.StopRun():
             was_live = not run.ended
-            runs.stop(world, [run])
+            runs.stop(world, [run], force=body.force)
             return was_live
         case commands.StopFlow():
             live = [r for r in world.runs.values() if r.spec.name == body.flow and not r.ended]
-            runs.stop(world, live)
+            runs.stop(world, live, force=body.force)
             return [[r.id for r in live if r.begun], [r.id for r in live if not r.begun]]
         case commands.HoldFlow():
             (world.held.add if body.held else world.held.discard)(body.flow)
         case commands.RetryRun():
-            runs.retry(world, run, body.fresh)
+            runs.retry(world, run, body.fresh, body.latest)
         case commands.Bump():
             if run.ended or (run.begun and not run.released):
                 raise Refusal("Refused")
@@ -89,12 +103,42 @@ def lose(world, worker):
         if run.worker == worker:
             run.crashes += 1
             if run.crashes >= FAIL_AFTER:
-                runs.finish(world, run, "failed")
+                _give_up(world, run)
             else:
-                _hand_back(world, run)
+                _hand_back(world, run, None)
 
 
-def _hand_back(world, run):
+def _give_up(world, run):
+    world.witness.tally["crashed out"] += 1
+    if run.ending:
+        runs.skip_cleanup(world, run)
+    run.unwinds, run.crashes = False, 0
+    runs.stop_executing(world, run)
+    runs.stop(world, [run], "failed")
+
+
+def _clean_up(world, run, body):
+    if not run.ending and (body.error is None or _tries_again(run, body)):
+        return
+    if not run.cleaning:
+        run.cleaning = run.unwinds = True
+    runs.stop(world, [run], "failed")
+    if run.forced or world.children(run):
+        runs.stop_executing(world, run)
+        runs.reap(world)
+    elif run.cleanup_until is None:
+        run.cleanup_until = world.now + body.timeout
+
+
+def _tries_again(run, body):
+    return body.retry_after is not None and not run.ending and run.attempt <= run.spec.retries
+
+
+def _hand_back(world, run, unwinds):
+    if unwinds is not None:
+        run.unwinds = unwinds
+    elif not run.cleaning:
+        run.unwinds = bool(run.outcomes)
     runs.stop_executing(world, run)
     run.due = not run.ending
     runs.reap(world)
@@ -103,8 +147,15 @@ def _hand_back(world, run):
 def _while_executing(world, run, body):
     match body:
         case reports.Record() if body.outcome.name not in run.outcomes:
-            run.outcomes[body.outcome.name], run.crashes = "done", 0
-        case reports.Once() if body.name not in run.outcomes and not run.ending:
+            run.outcomes[body.outcome.name], run.crashes, run.deaths = "done", 0, 0
+            run.owes |= body.outcome.kind == SETUP
+            if body.outcome.kind in (SETUP, CLEANUP):
+                run.once_only.add(body.outcome.name)
+        case reports.Once() if body.name not in run.outcomes and (
+            not run.ending or run.cleanup_until is not None
+        ):
+            if run.ending:
+                run.once_only.add(body.name)
             try:
                 answer, outcome = command(world, body.command, run), "done"
                 if isinstance(body.command, commands.Start):
@@ -115,12 +166,21 @@ def _while_executing(world, run, body):
         case reports.Await() if not run.ending:
             _await(world, run, body)
         case reports.HandBack():
-            _hand_back(world, run)
+            run.deaths += bool(body.crash and body.was_alone)
+            if run.deaths >= FAIL_AFTER:
+                _give_up(world, run)
+            else:
+                _hand_back(world, run, body.unwinds)
+        case reports.CleanUp():
+            _clean_up(world, run, body)
         case reports.Finish():
-            if body.retry_after is None or run.ending or run.attempt > run.spec.retries:
+            if not _tries_again(run, body):
+                if run.cleaning and body.error:
+                    world.notices.append((run.id, "cleanup_failed"))
                 runs.finish(world, run, str(body.status))
             else:
                 run.attempt += 1
+                run.owes = run.unwinds = False
                 rest = Wait("next_attempt", world.now + body.retry_after, release=True)
                 run.waits = {f"attempt {run.attempt}": rest}
                 _pause(world, run)
@@ -136,6 +196,7 @@ def _await(world, run, body):
             _open(world, run, spec)
     board.review(world)
     if run.waits and body.pause_on == len(run.waits):
+        run.unwinds = body.unwinds
         _pause(world, run)
 
 
@@ -158,5 +219,5 @@ def _open(world, run, spec):
 
 def _pause(world, run):
     runs.stop_executing(world, run)
-    run.crashes = 0
+    run.crashes = run.deaths = 0
     run.released = all(wait.release for wait in run.waits.values())

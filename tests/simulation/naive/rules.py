@@ -64,7 +64,7 @@ class Moment:
         return [name for name in takers if name not in taken]
 
     def is_ready(self, run):
-        if run.ending or not self.world.takers(run):
+        if not self.world.takers(run):
             return False
         if run.begun:
             return run.released and run.due
@@ -187,6 +187,8 @@ def take_turns(world):
         run.begun, run.released, run.due = True, False, False
         run.worker, run.since = seen.worker, world.now
         run.epoch += 1
+        run.cleaning = bool(run.ending)
+        world.witness.tally["resumed to clean up"] += run.cleaning
 
 
 def check_seen(moment, seen):

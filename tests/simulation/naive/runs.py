@@ -2,6 +2,8 @@
 
 import json
 
+from msgspec.structs import replace
+
 from simulation.naive.world import Refusal, Run, reach
 
 
@@ -66,7 +68,11 @@ def raise_priority(world, targets, priority):
             node.priority = max(node.priority, priority)
 
 
-def stop(world, runs, ending="stopped"):
+def stop(world, runs, ending="stopped", force=False):
+    if force:
+        for run in reach(runs, world.children):
+            if run.begun and not run.ended:
+                skip_cleanup(world, run)
     for run in sorted(runs, key=lambda run: run.id):
         _doom(world, run, ending, with_parent=False)
     reap(world)
@@ -75,17 +81,27 @@ def stop(world, runs, ending="stopped"):
 def _doom(world, run, ending, with_parent):
     if not run.ending:
         run.ending, run.with_parent, run.due, run.waits = ending, with_parent, False, {}
+        run.deaths = 0
+        if run.unwinds and not (run.worker or run.owes or world.takers(run)):
+            skip_cleanup(world, run)
         for child in world.children(run):
             _doom(world, child, "stopped", with_parent=True)
 
 
+def skip_cleanup(world, run):
+    if not run.forced and (run.owes or run.unwinds or run.cleaning):
+        world.notices.append((run.id, "cleanup_skipped"))
+    run.forced, run.due, run.cleanup_until, run.unserved_since = True, False, None, None
+
+
 def stop_executing(world, run):
-    run.worker = None
+    run.worker = run.cleanup_until = None
     run.spent += max(world.now - run.since, 0)
 
 
 def finish(world, run, ending):
     stop_executing(world, run)
+    run.owes = run.unwinds = run.cleaning = False
     if ending == "done" and not run.ending:
         run.ending, run.waits = ending, {}
         _end(world, run)
@@ -97,9 +113,12 @@ def reap(world):
     while over := [
         run
         for run in world.live
-        if run.ending and not run.worker and not (run.begun and world.children(run))
+        if run.ending and not (run.worker or run.due or (run.begun and world.children(run)))
     ]:
-        _end(world, over[0])
+        if over[0].needs_cleanup():
+            over[0].due = True
+        else:
+            _end(world, over[0])
 
 
 def _end(world, run):
@@ -133,37 +152,47 @@ def end_wait(run, name, outcome):
     run.due = not run.worker
 
 
-def retry(world, run, fresh):
+def retry(world, run, fresh, latest):
+    if latest and not (run.ended or run.worker or fresh):
+        before, run.spec = run.spec, _latest(world, run.spec)
+        run.epoch += run.begun and run.spec != before
+        return
     if not run.ended or (run.ending == "done" and not fresh):
         raise Refusal("Refused")
-    _requeue(world, run, None)
+    _requeue(world, run, None, latest)
     if fresh:
         run.outcomes = {}
-    rewind(world, run, None)
+    rewind(world, run, None, latest)
 
 
-def rewind(world, top, not_before):
+def _latest(world, spec):
+    return replace(spec, version=world.specs[spec.name].version)
+
+
+def rewind(world, top, not_before, latest=False):
     pending = [top]
     for run in pending:
-        run.outcomes = {name: how for name, how in run.outcomes.items() if how == "done"}
+        done = [name for name, how in run.outcomes.items() if how == "done"]
+        run.outcomes = {name: "done" for name in done if name not in run.once_only}
         kept = {child for name in run.outcomes for child in run.started.get(name, ())}
         for child in world.runs.values():
             is_unlucky = child.ended and (child.ending == "failed" or child.with_parent)
             is_needed = child.task.latest is child if child.task else child.id in kept
             if child.starter is run and is_unlucky and is_needed:
                 try:
-                    _requeue(world, child, not_before)
+                    _requeue(world, child, not_before, latest)
                     pending.append(child)
                 except Refusal:
                     pass
 
 
-def _requeue(world, run, not_before):
+def _requeue(world, run, not_before, to_latest):
     task, before = run.task, dict(vars(run))
     if task and (task.run or task.done):
         raise Refusal("Refused")
-    fresh = Run(run.id, run.spec, run.queue, run.key, run.priority, not_before=not_before)
-    kept = ("task", "starter", "detached", "epoch", "outcomes", "started")
+    spec = _latest(world, run.spec) if to_latest else run.spec
+    fresh = Run(run.id, spec, run.queue, run.key, run.priority, not_before=not_before)
+    kept = ("task", "starter", "detached", "epoch", "outcomes", "started", "once_only")
     vars(run).update(vars(fresh) | {name: before[name] for name in kept})
     _enqueue(world, run)
     if task:

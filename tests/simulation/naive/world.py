@@ -50,6 +50,14 @@ class Run:
     epoch: int = 0
     attempt: int = 1
     crashes: int = 0
+    deaths: int = 0
+    owes: bool = False
+    unwinds: bool = False
+    cleaning: bool = False
+    cleanup_until: float | None = None
+    forced: bool = False
+    unserved_since: float | None = None
+    once_only: set = field(default_factory=set)  # the names of its setups and cleanups
     spent: float = 0.0
     since: float = 0.0
     waits: dict = field(default_factory=dict)
@@ -58,6 +66,9 @@ class Run:
 
     def __repr__(self):
         return f"run {self.id}"
+
+    def needs_cleanup(self):
+        return (self.owes or self.unwinds) and not self.forced
 
     def order(self):
         return (-self.priority, self.position, self.id)
@@ -97,6 +108,7 @@ class World:
         self.first_position = self.last_position = 0
         self.uncovered = set()  # blockers that a Wait has yet to dispatch
         self.witness = None
+        self.notices = []  # (run id, kind) of the events about cleanup that this commit must have
 
     def needs(self, task, kinds=("blocks", "follows")):
         if task.done:
@@ -174,19 +186,26 @@ class World:
             name
             for name, hello in self.workers.items()
             if (hello.queues is None or run.queue in hello.queues)
-            and any(
-                spec.name == run.spec.name and run.spec.version in (None, spec.version)
-                for spec in hello.catalog.flows
+            and (
+                (run.spec.project, run.spec.name, run.spec.version) in hello.catalog.older
+                or any(
+                    spec.name == run.spec.name and run.spec.version in (None, spec.version)
+                    for spec in hello.catalog.flows
+                )
             )
         ]
 
     def timers(self):
-        """(when, the run, what of it), where that is a wait's name, "delay" or "timeout"."""
+        """(when, the run, what of it), where that is a wait's name or one of four words."""
         for run in self.live:
             if run.not_before is not None:
                 yield run.not_before, run, "delay"
             if run.worker and not run.ending and run.spec.timeout is not None:
                 yield run.since + run.spec.timeout - run.spent, run, "timeout"
+            if run.cleanup_until is not None:
+                yield run.cleanup_until, run, "cleanup"
+            if run.unserved_since is not None:
+                yield run.unserved_since + 30, run, "unserved"
             for name, wait in run.waits.items():
                 if wait.deadline is not None:
                     yield wait.deadline, run, name

@@ -1,0 +1,58 @@
+"""A stopping run's cleanup: when it may begin, and how it is cut off."""
+
+from collections.abc import Iterable
+
+from giveway.kernel import lifecycle, pauses
+from giveway.kernel.model import Ending, Run
+from giveway.kernel.state import Order, State
+
+
+def begin(state: State, run: Run, timeout: float, failure: Ending | None = None) -> bool:
+    """Let an executing run clean up, or pause it. Answers whether it is paused.
+
+    The run is stopping, or has just come to a `failure`.
+    """
+    if not run.cleaning:
+        run.cleaning = run.unwinds = True
+    state.effects.runs[run] = None
+    if failure is not None:
+        lifecycle.stop(state, [run], failure)
+    if run.children or run.forced:
+        lifecycle.cut_short(state, run)
+        return True
+    if run.cleanup_until is None:
+        run.cleanup_until = state.now + timeout
+        state.set_timer(run.cleanup_until, run)
+    return False
+
+
+def force(state: State, runs: Iterable[Run], ending: Ending, reason: str) -> None:
+    """Stop these runs and their attached children with no cleanup, stopping already or not."""
+    tops = list(runs)
+    family = dict.fromkeys(tops)
+    pending = list(tops)
+    while pending:
+        children = [child for child in pending.pop().children if child not in family]
+        family.update(dict.fromkeys(children))
+        pending += children
+    unforced = [run for run in family if run.going and not run.forced]
+    stopping = [run for run in unforced if run.ending is not None]
+    for run in unforced:
+        lifecycle.skip_cleanup(state, run, reason)
+    lifecycle.stop(state, tops, ending)
+    for run in stopping:
+        _hurry(state, run)
+
+
+def time_is_up(state: State, run: Run) -> None:
+    """A stopping run has cleaned up for too long, or has waited too long for a worker."""
+    reason = "it took longer than its cleanup_timeout" if run.executing else lifecycle.NO_WORKER
+    lifecycle.skip_cleanup(state, run, reason)
+    _hurry(state, run)
+
+
+def _hurry(state: State, run: Run) -> None:
+    if run.executing:
+        pauses.tell(state, Order.HALT, run)
+    elif run.ended_at is None:
+        lifecycle.go_on_stopping(state, run)
