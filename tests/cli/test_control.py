@@ -1,14 +1,21 @@
 """Commands that steer runs, flows, queues and projects."""
 
 import pytest
+from support.owing import owing_run
 from support.waiting import LIMIT, reaches
 
 import giveway
+from giveway.cli.commands import workers
 
 
 @pytest.fixture
 def idle(app):
     return app.flow("idle")(lambda: None)
+
+
+@pytest.fixture
+def owing(app):
+    return owing_run(app)
 
 
 def test_stopping_a_run_and_then_its_flow(cli, idle, flows):
@@ -97,3 +104,38 @@ def test_projects_are_added_changed_and_listed(cli, flows):
     listed = [(p["name"], p["default_flow"]) for p in cli.json("project", "list")["items"]]
     assert listed == [("default", "job"), ("shop", None)]
     assert cli.json("project", "set", "default", "--default-flow", "")["default_flow"] is None
+
+
+@pytest.mark.parametrize("what", [("--run", 1), ("locks",)])
+def test_a_forced_stop_ends_a_run_that_owes_a_cleanup(cli, app, owing, what):
+    assert cli("stop", "--run", owing.id).stdout == "Run 1 (locks) is stopping.\n"
+    assert "giveway stop --run 1 --force" in cli("why", owing.id).stdout
+    cli("stop", *what, "--force")
+    assert owing.status == "stopped"
+    assert [event.kind for event in owing.events()][-2:] == ["cleanup_skipped", "run_ended"]
+
+
+def test_a_queued_run_is_moved_to_the_latest_version(cli, app):
+    run = app.flow("sync", version="1")(lambda: None).start()
+    later = giveway.App(app.db)
+    later.flow("sync", version="2")(lambda: None).start()
+    assert cli("retry", run.id, "--latest").stdout == "Run 1 (sync) is queued, at version 2.\n"
+    assert run.info()["behind"] == 1
+    later.client.close()
+
+
+def test_workers_are_listed_with_their_runners():
+    runners = [
+        {"pid": 41234, "kind": "process", "memory": 30_000_000, "runs": [7]},
+        {"pid": 41235, "kind": "template", "memory": 12_400_000, "runs": []},
+    ]
+    worker = {"id": "w", "status": "working", "runs": [7], "queues": None, "escorts": None}
+    worker |= {"flows": [{"version": "2"}], "older": [{"version": "1"}], "runners": runners}
+    assert [" ".join(line.split()) for line in workers._tables([worker]).splitlines()] == [
+        "WORKER STATUS EXECUTING RUNNERS MEMORY FLOWS VERSIONS OLDER QUEUES",
+        "w working 1 2 42 MB 1 2 1 all",
+        "",
+        "RUNNER WORKER KIND MEMORY RUNS",
+        "41234 w process 30 MB 7",
+        "41235 w template 12 MB",
+    ]

@@ -26,15 +26,16 @@ class Rig:
         self.peer = Peer()
         self.now = 0.0
         self.orders = deque()
+        self.heard = []  # the orders of every kind that the last message led to
         self.scripts, self.task_scripts, self.begun = {}, {}, {}
         self.finished = self.calls = 0
         self.send(reports.Hello("worker", Catalog([FLOW, KEYED]), {}))
 
     def send(self, body):
         self.scheduler.process([(self.peer, wire.Request(1, body))], self.now)
-        *orders, reply = self.peer.outbox
+        *self.heard, reply = self.peer.outbox
         self.peer.outbox.clear()
-        self.orders += [order for order in orders if isinstance(order, wire.Execute)]
+        self.orders += [order for order in self.heard if isinstance(order, wire.Execute)]
         return reply.unwrap()
 
     def start(self, count=1, script=None, parent=None, flow=FLOW, key="one", **options):
@@ -78,6 +79,17 @@ class Rig:
 
     def run(self, run_id):
         return self.scheduler.ledger.state.runs[run_id]
+
+    def report(self, kind, run_id, *fields, **named):
+        return self.send(kind(run_id, self.run(run_id).epoch, *fields, **named))
+
+    def why(self, run_id):
+        return self.send(commands.Explain(run_id))
+
+    def rebuild(self):
+        """Read the kernel from the store again, as after a failed commit."""
+        self.scheduler.ledger = None
+        self.send(commands.Loans())
 
     def _standing(self, run_id):
         run = self.run(run_id)

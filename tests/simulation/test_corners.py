@@ -1,19 +1,11 @@
 """Corners that random work reaches only once in many seeds."""
 
-import pytest
 from msgspec.structs import replace
 
 from giveway.common import commands, reports
 from giveway.common.catalog import Catalog
 from giveway.common.status import OnBusy, Status, WaitKind
-from simulation.rig import FLOW, KEYED, PROJECT, Rig
-from simulation.storage import scratch
-
-
-@pytest.fixture
-def rig(app):
-    with scratch(app.client.db) as storage:
-        yield Rig(storage)
+from simulation.rig import FLOW, KEYED, PROJECT
 
 
 def test_a_retried_run_can_take_the_place_in_line_that_it_had_before(rig):

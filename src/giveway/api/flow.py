@@ -190,9 +190,13 @@ class Flow(Starter[P, R]):
         view = caller.read(self.app.declared_client(), flows.get, self.app.project, self.name)
         return FlowStatus(view["status"])
 
-    def stop(self) -> None:
-        """Stop the going runs and take the queued ones out of the queue, in one step."""
-        self._send("stop", commands.StopFlow(self.app.project, self.name, caller.actor()))
+    def stop(self, *, force: bool = False) -> None:
+        """Stop the going runs and take the queued ones out of the queue, in one step.
+
+        `force` skips their cleanup, or ends it.
+        """
+        stop = commands.StopFlow(self.app.project, self.name, caller.actor(), bool(force))
+        self._send("stop", stop)
 
     def pause(self) -> None:
         """Put the flow on hold: its queued runs stay queued, and going ones go on."""

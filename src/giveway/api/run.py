@@ -77,14 +77,22 @@ class Run(Generic[R_co]):
         results: list[R_co] = await _gather("result", [self], False, timeout, release, True)
         return results[0]
 
-    def stop(self) -> None:
-        """Stop this run and its attached children. It is `stopping` until their code has ended."""
-        self._send("stop", commands.StopRun(self.id, caller.actor()))
+    def stop(self, *, force: bool = False) -> None:
+        """Stop this run and its attached children. It is `stopping` until all have cleaned up.
 
-    def retry(self, fresh: bool = False, from_step: str | None = None) -> Run[R_co]:
-        """Queue the run again under the same id, keeping the steps and children that are done."""
+        `force` skips their cleanup, or ends it.
+        """
+        self._send("stop", commands.StopRun(self.id, caller.actor(), bool(force)))
+
+    def retry(
+        self, fresh: bool = False, from_step: str | None = None, *, latest: bool = False
+    ) -> Run[R_co]:
+        """Queue the run again under the same id, keeping the steps and children that are done.
+
+        `latest` moves it to its flow's present version. A queued or paused run is only moved.
+        """
         step = from_step and checks.name("from_step", from_step)
-        self._send("retry", commands.RetryRun(self.id, fresh, step, caller.actor()))
+        self._send("retry", commands.RetryRun(self.id, fresh, step, caller.actor(), bool(latest)))
         return self
 
     def bump(self) -> None:

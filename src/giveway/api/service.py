@@ -93,9 +93,9 @@ class Service:
         run = self.read(runs.row_of, webhooks.receive(code, body, headers))
         return {"id": run.id, "status": run.status}
 
-    def stop_flow(self, who: Identity, project: str, flow: str) -> View:
+    def stop_flow(self, who: Identity, project: str, flow: str, force: bool = False) -> View:
         names = self.flow_named(project, flow)
-        self.client.send(commands.StopFlow(*names, who.actor))
+        self.client.send(commands.StopFlow(*names, who.actor, force))
         return self.read(flows.get, *names)
 
     def hold_flow(self, project: str, flow: str, held: bool) -> View:
@@ -103,16 +103,21 @@ class Service:
         self.client.send(commands.HoldFlow(*names, held))
         return self.read(flows.get, *names)
 
-    def stop_run(self, who: Identity, run_id: int) -> View:
-        return self._on_run(commands.StopRun(run_id, who.actor))
+    def stop_run(self, who: Identity, run_id: int, force: bool = False) -> View:
+        return self._on_run(commands.StopRun(run_id, who.actor, force))
 
     def retry(
-        self, who: Identity, run_id: int, fresh: bool = False, from_step: str | None = None
+        self,
+        who: Identity,
+        run_id: int,
+        fresh: bool = False,
+        from_step: str | None = None,
+        latest: bool = False,
     ) -> View:
         if fresh and from_step:
             raise InvalidInput("Give either fresh or from_step.")
         step = None if from_step is None else checks.name("from_step", from_step)
-        return self._on_run(commands.RetryRun(run_id, fresh, step, who.actor))
+        return self._on_run(commands.RetryRun(run_id, fresh, step, who.actor, latest))
 
     def bump(self, run_id: int) -> View:
         return self._on_run(commands.Bump(run_id))

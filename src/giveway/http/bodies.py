@@ -65,9 +65,16 @@ class Start(Body):
     queued_by_text: str | None = Field(None, description="By default, the user's name.")
 
 
+class Stop(Body):
+    force: bool = Field(False, description="Skip the cleanup, or end it.")
+
+
 class Retry(Body):
     fresh: bool = False
     from_step: str | None = None
+    latest: bool = Field(
+        False, description="Move it to its flow's present version. A live run is only moved."
+    )
 
 
 class Answer(Body):

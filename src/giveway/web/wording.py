@@ -8,7 +8,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from giveway.common.wording import compact, counted
+from giveway.common.wording import compact, counted, megabytes
 from giveway.operations.views.shapes import Excerpt
 from giveway.operations.views.timeline import seconds
 
@@ -106,7 +106,7 @@ def step_name(name: str) -> str:
 FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
-        *(words, number, counted, duration, took, when, linked),
+        *(words, number, counted, megabytes, duration, took, when, linked),
         *(compact, pretty, arguments, clip, headline, plain, step_name),
     )
 }

@@ -31,6 +31,7 @@ _YES_NO = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false
 def stop(
     flow: Annotated[str | None, typer.Argument(parser=name_of, metavar="FLOW")] = None,
     run: Annotated[int | None, id_option("Stop this run and its attached children.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Skip the cleanup, or end it.")] = False,
     project: Project = None,
     as_json: Json = False,
     flows: Flows = None,
@@ -43,7 +44,7 @@ def stop(
 
     place = Place(flows, db)
     if run is not None and flow is None:
-        was_live = place.send(StopRun(run, asker()))
+        was_live = place.send(StopRun(run, asker(), force))
         view = place.read(runs.get, run)
         output.present(view, as_json, phrases.run_is(view) + ("." if was_live else " already."))
     elif flow is not None and run is None:
@@ -53,7 +54,7 @@ def stop(
             if flow.isdigit():
                 raise type(error)(f"{error} To stop a run: giveway stop --run {flow}") from None
             raise
-        going, queued = place.send(StopFlow(project, flow, asker()))
+        going, queued = place.send(StopFlow(project, flow, asker(), force))
         words = f"Stopped flow {flow}: {len(going):,} going, {len(queued):,} queued."
         output.present(place.read(flow_views.get, project, flow), as_json, words)
     else:
@@ -65,6 +66,10 @@ def retry(
     run_ids: Ids,
     fresh: Annotated[bool, typer.Option("--fresh", help="Keep no step and no child.")] = False,
     from_step: Annotated[str | None, name_option("Run this step and later ones again.")] = None,
+    latest: Annotated[
+        bool,
+        typer.Option("--latest", help="Move it, live or ended, to its flow's present version."),
+    ] = False,
     as_json: Json = False,
     flows: Flows = None,
     db: Db = None,
@@ -79,11 +84,15 @@ def retry(
     def one(run_id: int) -> Any:
         from giveway.operations.views import runs
 
-        place.send(RetryRun(run_id, fresh, from_step, asker()))
+        place.send(RetryRun(run_id, fresh, from_step, asker(), latest))
         _mention_stored_definition(place, run_id)
         return place.read(runs.get, run_id)
 
-    place.each(run_ids, one, as_json, lambda run: f"{phrases.run_is(run)}.", needs_worker=True)
+    def words(run: Any) -> str:
+        version = f", at version {run['version']}" if latest and run["version"] else ""
+        return f"{phrases.run_is(run)}{version}."
+
+    place.each(run_ids, one, as_json, words, needs_worker=True)
 
 
 @commands.command()

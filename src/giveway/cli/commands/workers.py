@@ -4,30 +4,50 @@ from typing import Any
 
 import typer
 
-from giveway.cli import output
+from giveway.cli import output, phrases
 from giveway.cli.options import Db, Flows, Json
 from giveway.cli.place import Place
+from giveway.common.wording import megabytes
 
 commands = typer.Typer()
 
 
 @commands.command()
 def workers(as_json: Json = False, flows: Flows = None, db: Db = None) -> None:
-    """List the live workers."""
+    """List the live workers, and the processes in which they execute runs."""
     from giveway.common.commands import Workers
 
     page = {"items": Place(flows, db).send(Workers()), "next": None}
     nothing = "No worker is alive. Run `giveway worker`."
-    output.present_page(page, as_json, lambda items: output.table(map(_row, items)), nothing)
+    output.present_page(page, as_json, _tables, nothing)
+
+
+def _tables(items: list[dict[str, Any]]) -> str:
+    runners = [_runner_row(worker, runner) for worker in items for runner in worker["runners"]]
+    return "\n\n".join(output.table(rows) for rows in (list(map(_row, items)), runners) if rows)
+
+
+def _runner_row(worker: dict[str, Any], runner: dict[str, Any]) -> dict[str, object]:
+    return {
+        "runner": str(runner["pid"]),
+        "worker": worker["id"],
+        "kind": runner["kind"],
+        "memory": megabytes(runner["memory"]),
+        "runs": phrases.some(runner["runs"]),
+    }
 
 
 def _row(worker: dict[str, Any]) -> dict[str, object]:
+    memory = [runner["memory"] for runner in worker["runners"]]
     return {
         "worker": worker["id"],
         "status": worker["status"],
         "executing": len(worker["runs"]),
+        "runners": len(memory) or None,
+        "memory": megabytes(sum(memory)) if memory else None,
         "flows": len(worker["flows"]),
         "versions": ", ".join(sorted({flow["version"] for flow in worker["flows"]} - {None})),
+        "older": ", ".join(sorted({flow["version"] for flow in worker["older"]})),
         "queues": "all" if worker["queues"] is None else ", ".join(worker["queues"]),
         "brought by": worker["escorts"] and f"run {worker['escorts']}",
     }

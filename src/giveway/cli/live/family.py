@@ -82,7 +82,7 @@ class Family:
                 continue
             if event["kind"] == "run_ended":
                 self._set_status(member, Status(event["data"]["status"]))
-            elif event["kind"] in _STATUS_AFTER:
+            elif event["kind"] in _STATUS_AFTER and not _resumes_to_clean_up(member, event):
                 self._set_status(member, _STATUS_AFTER[event["kind"]])
             yield member, event
 
@@ -123,3 +123,7 @@ def log_pages(client: Client, run_id: int, cursor: str | None) -> Iterator[list[
             yield page["items"]
         if (cursor := page["next"]) is None:
             return
+
+
+def _resumes_to_clean_up(member: Member, event: View) -> bool:
+    return member.status is Status.STOPPING and event["kind"] in ("dequeued", "resumed")

@@ -43,6 +43,12 @@ class Lines:
             words = _ENDINGS[data["status"]]
         elif kind == "attempt_failed":
             words = f"failed attempt {data['attempt']}: {data['error'].splitlines()[0]}"
+        elif kind == "worker_lost" and "cause" in data:
+            words = f"lost its process: {data['cause']}"
+        elif kind == "cleanup_failed":
+            words = "failed to clean up: " + data["error"].partition("\n")[0]
+        elif kind == "cleanup_skipped":
+            words = f"skips its cleanup: {data['reason']}"
         elif kind == "answered":
             words = f"was answered by {data['by']}"
         at = phrases.local_time(event["at"], "%H:%M:%S")

@@ -63,9 +63,15 @@ def start_flow(
 
 
 @router.post(f"{_FLOW}/stop", response_model=replies.Flow)
-def stop_flow(who: Caller, service: Serving, project: ProjectName, flow: FlowName) -> Json:
+def stop_flow(
+    who: Caller,
+    service: Serving,
+    project: ProjectName,
+    flow: FlowName,
+    body: bodies.Stop | None = None,
+) -> Json:
     """Stops its going runs and takes its queued runs out of the queue, in one step."""
-    return Json(service.stop_flow(who, project, flow))
+    return Json(service.stop_flow(who, project, flow, bool(body and body.force)))
 
 
 @router.post(f"{_FLOW}/pause", response_model=replies.Flow)

@@ -69,9 +69,9 @@ def explain_run(service: Serving, run_id: int) -> Json:
 
 
 @router.post("/runs/{run_id}/stop", response_model=replies.Run)
-def stop_run(who: Caller, service: Serving, run_id: int) -> Json:
+def stop_run(who: Caller, service: Serving, run_id: int, body: bodies.Stop | None = None) -> Json:
     """Stops it and its attached children. A run that has ended stays as it is."""
-    return Json(service.stop_run(who, run_id))
+    return Json(service.stop_run(who, run_id, bool(body and body.force)))
 
 
 @router.post("/runs/{run_id}/retry", response_model=replies.Run)

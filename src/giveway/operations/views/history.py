@@ -2,7 +2,7 @@
 
 import msgspec
 
-from giveway.common.outcomes import CALL, STEP, Failure, Outcome, Result
+from giveway.common.outcomes import CALL, CLEANUP, SETUP, STEP, Failure, Outcome, Result
 from giveway.common.status import WaitKind
 from giveway.operations.views.runs import row_of
 from giveway.operations.views.shapes import (
@@ -86,7 +86,8 @@ def _line(epoch: int, number: int, at: float, step: str | None, source: str, tex
 
 def _step(outcome: Outcome) -> View:
     result, error = None, None
-    if outcome.value and outcome.kind in (STEP, CALL) and outcome.status is not Result.DONE:
+    kind = STEP if outcome.kind == SETUP else outcome.kind
+    if outcome.value and kind in (STEP, CLEANUP, CALL) and outcome.status is not Result.DONE:
         failure = msgspec.json.decode(outcome.value, type=Failure)
         error = f"{failure.name}: {failure.message}\n\n{failure.traceback}".rstrip()
     elif outcome.value:
@@ -98,7 +99,7 @@ def _step(outcome: Outcome) -> View:
     return {
         "seq": outcome.seq,
         "name": outcome.name,
-        "kind": outcome.kind,
+        "kind": kind,
         "status": outcome.status,
         "attempt": outcome.attempt,
         "result": result,

@@ -94,13 +94,14 @@ def whole_log(visit: Visiting, run_id: int) -> Response:
 
 @router.post("/runs/{run_id}/stop")
 def stop_run(visit: Visiting, run_id: int) -> Response:
-    return _stands(visit, visit.service.stop_run(visit.who, run_id))
+    return _stands(visit, visit.service.stop_run(visit.who, run_id, "force" in visit.form))
 
 
 @router.post("/runs/{run_id}/retry")
 def retry_run(visit: Visiting, run_id: int) -> Response:
     step = visit.form.get("from_step") or None
-    return _stands(visit, visit.service.retry(visit.who, run_id, "fresh" in visit.form, step))
+    fresh, latest = "fresh" in visit.form, "latest" in visit.form
+    return _stands(visit, visit.service.retry(visit.who, run_id, fresh, step, latest))
 
 
 @router.post("/runs/{run_id}/bump")

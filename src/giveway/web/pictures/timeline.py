@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from giveway.common.outcomes import STEP
+from giveway.common.outcomes import CLEANUP, STEP
 from giveway.operations.views.shapes import View
 from giveway.operations.views.timeline import Span, Timeline, seconds, totals
 
@@ -47,7 +47,7 @@ def draw(
 ) -> Picture:
     rows: list[tuple[View | None, View | None, list[Span]]] = []
     for step in steps:
-        if step["kind"] == STEP:
+        if step["kind"] in (STEP, CLEANUP):
             span = Span("executing", seconds(step["started_at"]), seconds(step["ended_at"]))
             rows.append((None, step, [span]))
     rows += [(other, None, spans) for other, spans in zip(others, their_spans, strict=True)]
