@@ -18,14 +18,14 @@ BREAKS = {
         "due = dict(state.touched); _begin_all(state); state.touched |= due; _resume_all(state)", 0,
     ),
     "a resume needs room": ("gates.has_room", " < ", " <= ", 0),
-    "a run resumes in a queue with no slots": ("gates.has_room", "slots, 1)", "slots, 0)", 0),
-    "a full queue lends nothing": ("passes._first_admitted", ">= queue.slots", "> queue.slots", 0),
-    "a full key lends nothing": ("lending.admits", ">= slots", "> slots", 33),
+    "a run resumes in a queue with no slots": ("gates.has_room", "slots, 1)", "slots, 0)", 4),
+    "a full queue lends nothing": ("passes._first_admitted", ">= queue.slots", "> queue.slots", 1),
+    "a full key lends nothing": ("lending.admits", ">= slots", "> slots", 37),
     "a slot is lent only to what unblocks its holder": (
         "passes._first_admitted", "queue.slots):", "queue.slots) or queue.free:", 0,
     ),
     "borrowers move over to other lenders": (
-        "lending._augmenting_path", "upper in gate.lending and", "False and", 0,
+        "lending._augmenting_path", "upper in gate.lending and", "False and", 7,
     ),
     "the matching is a largest one": ("lending.settle", "if gate.free:", "if False:", 0),
     "a borrower has no slot of its own": ("lending.has_own_slot", " - len(gate.loans)", "", 0),
@@ -33,13 +33,13 @@ BREAKS = {
     "the nearest lender is named": (
         "passes._begin", "lender.id if", "min([lender, *queue.free], key=Run.rank).id if", 0,
     ),
-    "a stall is broken": ("stalls.find", "if not breakers:", "if True:", 1),
+    "a stall is broken": ("stalls.find", "if not breakers:", "if True:", 7),
     "a stall is broken only at idle gates": ("stalls._is_idle", " and not gate.executing", "", 1),
     "every refusing gate must lead back": (
-        "stalls.find", "len(tails) == len(refusers)", "tails", 9,
+        "stalls.find", "len(tails) == len(refusers)", "tails", 45,
     ),
     "runs that no key refuses break a stall first": (
-        "stalls.find", "append((by_key,", "append((False,", 12,
+        "stalls.find", "append((by_key,", "append((False,", 13,
     ),
     "a higher priority goes first": ("starts.new_run", "else priority,", "else -priority,", 0),
     "the line is in order of priority": ("lines._step_in", "run.rank()", "(0, *run.rank()[1:])", 0),
@@ -53,18 +53,18 @@ BREAKS = {
     ),
     "a release frees the queue": ("pauses.pause", "_release(state, run)", "pass", 0),
     "a release needs all the open waits": (
-        "pauses.pause", "not run.keeping", "run.keeping < len(run.waits)", 0,
+        "pauses.pause", "not run.keeping", "run.keeping < len(run.waits)", 14,
     ),
-    "a flow on hold begins nothing": ("lines.is_ready", " or route.flow.held", "", 2),
+    "a flow on hold begins nothing": ("lines.is_ready", " or route.flow.held", "", 3),
     "a stopping run keeps its gates": (
         "lifecycle.stop", "(run.executing or run.children or", "(run.executing or", 1,
     ),
     "a paused run cleans up after its children": (
         "lifecycle.go_on_stopping", "not run.children and not _comes_due(state, run)",
-        "not _comes_due(state, run) and not run.children", 0,
+        "not _comes_due(state, run) and not run.children", 2,
     ),
     "an executing run cleans up after its children": (
-        "cleanups.begin", "run.children or run.forced", "run.forced", 0,
+        "cleanups.begin", "run.children or run.forced", "run.forced", 26,
     ),
     "a cleanup needs room": (
         "lifecycle._comes_due", "pauses.refile(state, run)",
@@ -73,23 +73,23 @@ BREAKS = {
         "        lines.unfile(state, run); state.emit(run, 'resumed')\n"
         "        pauses.execute(state, run, run.route.workers[0])", 0,
     ),
-    "a forced stop reaches the children": ("cleanups.force", "if child not in family", "if 0", 0),
+    "a forced stop reaches the children": ("cleanups.force", "if child not in family", "if 0", 9),
     "a stop reaches the children": ("lifecycle.stop", "if run.children:", "if False:", 1),
     "a replacement waits for what it stopped": (
         "starts.start", "lifecycle.wait_for_replaced(state, run)", "run.replaces = ()", 0,
     ),
-    "a timeout counts only executing": ("pauses.execute", " - run.spent", "", 0),
+    "a timeout counts only executing": ("pauses.execute", " - run.spent", "", 5),
     "a loop is refused": ("cycles.refuse_loop", "if path is None:", "if True:", 0),
-    "a Wait dispatches its blockers": ("waits.open_wait", "(), True", "(), False", 5),
+    "a Wait dispatches its blockers": ("waits.open_wait", "(), True", "(), False", 8),
     "a failed step is left to a person": (
-        "plans._take_step", " and step.last_status in (None, Status.DONE)", "", 2,
+        "plans._take_step", " and step.last_status in (None, Status.DONE)", "", 3,
     ),
-    "steps follow their relations": ("agendas._holds_up", "task in agenda.steps or ", "", 2),
-    "an open blocker keeps a task open": ("plans._run_ended", " and not task.blockers()", "", 5),
-    "why names the true cause": ("why._unready", '"on_hold"', '"timer"', 2),
+    "steps follow their relations": ("agendas._holds_up", "task in agenda.steps or ", "", 8),
+    "an open blocker keeps a task open": ("plans._run_ended", " and not task.blockers()", "", 8),
+    "why names the true cause": ("why._unready", '"on_hold"', '"timer"', 3),
     "a shelved run keeps its place": ("shelves.add", "if route.shelf[0] is entry", "if False", 1),
     "a shelved run stays on hold": ("lines.refile_shelf", "route.workers and not", "", 1),
-    "on_busy sees shelved runs": ("starts.busy_with", "shelves.clear(state, flow)", "pass", 53),
+    "on_busy sees shelved runs": ("starts.busy_with", "shelves.clear(state, flow)", "pass", 65),
     "nothing is left behind": ("lending.revoke", "del state.carried[hop]", "pass", 0),
 }  # fmt: skip
 

@@ -33,7 +33,7 @@ def view(rig, run):
 
 
 def events(rig, run, kind):
-    found = history.events(rig.scheduler.ledger.sql, run)["items"]
+    found = history.events(rig.scheduler.ledger.sql, run, None, 1000)["items"]
     return [event["data"] for event in found if event["kind"] == kind]
 
 
@@ -70,6 +70,27 @@ def test_a_run_with_nothing_to_clean_up_ends_with_no_worker_involved(rig):
     pause(rig, run, unwinds=False)
     rig.send(commands.StopRun(run))
     assert (view(rig, run)["status"], rig.heard) == ("stopped", [wire.Forget(run)])
+
+
+def test_runs_that_format_2_stored_unwind_unless_they_rest_between_attempts(rig):
+    rig.send(commands.SetSlots(PROJECT, "main", 4))
+    paused, resting, parent = rig.start(3, flow=replace(FLOW, retries=1))
+    [child] = rig.start(parent=rig.orders[-1])
+    pause(rig, paused, unwinds=False)
+    pause(rig, parent, unwinds=False)
+    rig.report(reports.Finish, resting, Status.FAILED, None, "Oops", 60)
+    rig.send(commands.StopRun(parent))
+    unsay = "UPDATE giveway_runs SET standing = replace(standing, ?, '')"
+    rig.scheduler.ledger.sql.run(unsay, [',"unwinds":false'])
+    rig.rebuild()
+
+    rig.send(commands.StopFlow(PROJECT, FLOW.name))
+    rig.report(reports.Finish, child, Status.STOPPED)
+    assert view(rig, resting)["status"] == "stopped"
+    for run in (paused, parent):
+        assert view(rig, run)["executing"]
+        rig.report(reports.Finish, run, Status.STOPPED)
+        assert view(rig, run)["status"] == "stopped"
 
 
 def test_a_cleanup_that_takes_too_long_is_halted_again_after_a_reconnection(rig):

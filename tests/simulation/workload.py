@@ -41,6 +41,8 @@ class Workload:
         self.queues = ["a", "b", "main", "c"][: dice.choice([1, 2, 2, 3, 4])]
         self.keys = "xyz"[: dice.choice([1, 2, 3])]
         self.odds = {name: most * dice.choice([0, 0.4, 1]) for name, most in _ODDS.items()}
+        if dice.random() < 0.4:  # these cut short the long chains of waits that stalls need
+            self.odds |= dict.fromkeys(("setup", "crash", "older"), 0)
         self.commands, self.deeds, self.waits = map(self._tempered, (_COMMANDS, _DEEDS, _WAITS))
         self.commands["start"] += 1
         self.deeds["finish"] += 1

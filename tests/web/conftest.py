@@ -76,6 +76,12 @@ def admin(visitors):
 
 
 @pytest.fixture
+def sign_in():
+    """Makes a visitor of any server."""
+    return Visitor
+
+
+@pytest.fixture
 def link():
     """Makes a one-time sign-in link for a server."""
     return link_for

@@ -32,8 +32,8 @@ _PATIENCE = 0.5  # seconds without news before the reason is asked for; the answ
 
 
 class _Followed(Run[Any]):
-    def stop(self) -> None:
-        self.app.client.send(StopRun(self.id, asker()))
+    def stop(self, *, force: bool = False) -> None:
+        self.app.client.send(StopRun(self.id, asker(), force))
 
 
 def follow(family: Family, app: App, run_ids: Sequence[int]) -> None:
