@@ -273,3 +273,10 @@ def test_a_daemon_in_its_own_session_outlives_a_command_that_succeeds():
     daemon = psutil.Process(int(giveway.sh(python(launch))))
     assert daemon.status() != psutil.STATUS_ZOMBIE
     daemon.kill()
+
+
+def test_a_program_inherits_no_descriptor(tmp_path):
+    with (tmp_path / "ours").open("w") as file:
+        os.set_inheritable(file.fileno(), True)
+        is_open = f"import os; print(os.path.exists('/dev/fd/{file.fileno()}'))"
+        assert giveway.sh(python(is_open)) == "False"

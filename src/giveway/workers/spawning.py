@@ -1,4 +1,4 @@
-"""Starting a process in a session of its own, and waiting for it, at the least cost."""
+"""Starting a process in a session of its own, and waiting for it."""
 
 import os
 import select
@@ -8,34 +8,12 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any
 
 _EXITING = 0.0001  # seconds that a process takes from closing its output to being gone
 # Going through `os.environ` converts every variable, and adds a tenth to a short command's time.
 _ENVIRONMENT: dict[bytes, bytes] = os.environb._data  # type: ignore[attr-defined]
 _encoded = lru_cache(os.fsencode)
-
-
-class Process(Protocol):
-    pid: int
-
-    def poll(self) -> int | None:
-        """Its status, negative for a signal, once it has ended."""
-
-
-class _Spawned:
-    def __init__(self, pid: int) -> None:
-        self.pid = pid
-        self._status: int | None = None
-
-    def poll(self) -> int | None:
-        if self._status is None:
-            try:
-                ended, status = os.waitpid(self.pid, os.WNOHANG)
-            except ChildProcessError:  # the application ignores SIGCHLD; `Popen` says 0 too
-                ended, status = self.pid, 0
-            self._status = os.waitstatus_to_exitcode(status) if ended else None
-        return self._status
 
 
 def variable(name: bytes, default: str) -> str:
@@ -45,28 +23,16 @@ def variable(name: bytes, default: str) -> str:
 
 def spawn(
     argv: Sequence[str], env: dict[str, str], stdout: int, stderr: int, **options: Any
-) -> Process:
-    """`env` is laid over our own. `options` are `Popen`'s, which is slower and so used for them."""
+) -> subprocess.Popen[bytes]:
+    """`env` is laid over our own. `options` are `Popen`'s. No other descriptor is inherited."""
     whole: dict[bytes, Any] = _ENVIRONMENT.copy()
     whole.update(zip(map(_encoded, env), env.values(), strict=True))
     whole.pop(b"GIVEWAY_TOKEN", None)
-    if any(options.values()) or not argv[0].startswith("/"):
-        options |= {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
-        return subprocess.Popen(argv, env=whole, start_new_session=True, **options)
-    streams = [
-        (os.POSIX_SPAWN_DUP2, stdout, 1),
-        (os.POSIX_SPAWN_DUP2, stderr, 2),
-        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-    ]
-    ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
-    return _Spawned(
-        os.posix_spawn(
-            argv[0], [*argv], whole, file_actions=streams, setsid=True, setsigdef=ignored_by_python
-        )
-    )
+    options |= {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
+    return subprocess.Popen(argv, env=whole, start_new_session=True, **options)
 
 
-def await_exit(process: Process, timeout: float) -> None:
+def await_exit(process: subprocess.Popen[bytes], timeout: float) -> None:
     """Of one that has not been seen to end. It may return earlier, with the process alive."""
     with suppress(AttributeError, OSError):  # only Linux can wait for a process with a timeout
         fd = os.pidfd_open(process.pid)
