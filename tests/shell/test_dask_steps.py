@@ -167,7 +167,71 @@ def test_a_module_that_the_cluster_lacks_is_named(app, working, tmp_path, monkey
         app.flow(name="job")(lambda: heavy())()
 
 
-def test_a_lost_dask_worker_fails_the_attempt_and_dask_does_not_repeat_it(app, working, tmp_path):
+@pytest.fixture
+def short_silence():
+    import dask.config
+    import distributed  # noqa: F401 - it adds defaults, which leaving `config.set` would drop
+
+    with dask.config.set({"distributed.comm.timeouts.tcp": "11s"}):  # the least that Dask takes
+        yield
+
+
+SLOW_TO_END = """
+    import pathlib, time, giveway
+    app = giveway.App()
+    marks = pathlib.Path({marks!r})
+
+    def mark(word):
+        with marks.open("a") as file:
+            print(word, file=file)
+
+    @app.step(on="dask", retries=3, backoff=0)
+    def train():
+        is_first = not marks.exists()
+        mark("begin")
+        try:
+            while is_first:
+                time.sleep(0.005)
+        finally:
+            time.sleep(5 if is_first else 0)
+            mark("end")
+
+    job = app.flow(name="job")(lambda: train())
+    with app.worker(stop_grace=0.1):
+        job.options(idempotency_key="once").start().result()
+"""
+
+
+@pytest.mark.parametrize("victim", ["scheduler", "giveway"])
+def test_an_attempt_does_not_begin_before_one_that_was_cut_off_has_ended(site, victim):
+    port, marks = free_port(), site.folder / "marks"
+    site.env["GIVEWAY_DASK"] = address = f"tcp://127.0.0.1:{port}"
+    site.env["DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP"] = "11s"
+    site.write("script.py", SLOW_TO_END.format(marks=str(marks)))
+
+    def dask(*words):
+        local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        return site.python("-m", "dask", *words, *local)
+
+    def cluster():
+        dask("worker", address, "--no-nanny", "--nthreads", 2)
+        return dask("scheduler", "--port", port)
+
+    scheduler, process = cluster(), site.python("script.py")
+    until(marks.exists, "the first attempt")
+    if victim == "scheduler":
+        scheduler.kill()
+        cluster()
+    else:
+        process.kill()
+        process = site.python("script.py")
+    until(lambda: process.poll() is not None, "the run's end")
+    assert (process.returncode, marks.read_text().split()) == (0, ["begin", "end"] * 2)
+
+
+def test_a_lost_dask_worker_fails_the_attempt_and_dask_does_not_repeat_it(
+    app, working, short_silence, tmp_path
+):
     @app.step(on="dask", retries=1, backoff=0)
     def crash() -> None:
         with (tmp_path / "attempts").open("a") as attempts:

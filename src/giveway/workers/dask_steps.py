@@ -2,6 +2,7 @@
 
 The task that Dask gets is only a claim on a thread. The parcel follows once the task says where
 it has landed, so Dask has no result to cache, and cannot run an attempt twice by moving the task.
+An attempt that loses its Dask worker, and one that may follow another, wait for the old one to end.
 """
 
 import asyncio
@@ -20,6 +21,7 @@ from giveway.workers.programs import TICK
 from giveway.workers.scope import Interrupt, Scope
 
 _TELL_OF_WAIT = 5.0  # seconds
+_ASK_AGAIN = 0.25  # seconds between two questions about an earlier attempt
 
 
 def carry_out(parcel: Parcel, scope: Scope) -> Answer:
@@ -90,7 +92,37 @@ class _Attempt:
 
     async def _work(self) -> Answer:
         await self._connect()
+        if self._parcel.attempt > 1 or self._parcel.order.epoch > 1:
+            await self._outwait(on_error="ignore")
         self._host = await self._find_a_thread()
+        try:
+            return await self._follow()
+        except GivewayError:
+            capture.relay(self._scope, "giveway", "Lost touch with Dask. The step may go on.\n")
+            await self._outwait(workers=[self._host])
+            raise
+
+    async def _outwait(self, **whom: Any) -> None:
+        """Until the Dask workers say that no attempt is left, or have been silent for too long.
+
+        By then, one that is cut off has noticed, and has interrupted the step.
+        """
+        import dask.config
+        from dask.utils import parse_timedelta
+
+        to_notice = parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp"))
+        bound, call = to_notice + self._parcel.stop_grace, dask_visits.Call.of(self._parcel)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(bound) as silence:
+                while True:
+                    with suppress(Exception):
+                        found = await self._client.run(dask_visits.end_earlier, call, **whom)
+                        if not any(found.values()):
+                            return
+                        silence.reschedule(asyncio.get_running_loop().time() + bound)
+                    await asyncio.sleep(_ASK_AGAIN)
+
+    async def _follow(self) -> Answer:
         parcel: Parcel | None = self._parcel
         while True:
             news: dask_visits.News = await self._ask(dask_visits.call_in, parcel)

@@ -28,6 +28,17 @@ class News(NamedTuple):
     answer: Answer | None
 
 
+class Call(NamedTuple):
+    """Names a run's call of a step, which all attempts at it share."""
+
+    step: tuple[str, int, str | None]
+    epoch: int
+
+    @classmethod
+    def of(cls, parcel: Parcel) -> "Call":
+        return cls((parcel.database_id, parcel.order.run_id, parcel.step), parcel.order.epoch)
+
+
 class _Visit(Visit):
     _was_loaded = False
 
@@ -64,6 +75,7 @@ class _Visit(Visit):
 class _Seat:
     def __init__(self) -> None:
         self.visit: _Visit | None = None
+        self.call: Call | None = None
         self.answer: Answer | None = None
         self.has_parcel = threading.Event()
         self.is_collected = threading.Event()
@@ -78,6 +90,12 @@ class _Seat:
         elif self._room >= 0 and second:
             self._room -= len(second)
             self._notes.append((first, second))
+
+    def abandon(self) -> None:
+        """Interrupt the step, and wait for nobody to collect its answer."""
+        self.stop_grace = 0
+        self.has_parcel.set()
+        self.is_collected.set()
 
     def has_news(self) -> bool:
         return bool(self._notes or self._progress)
@@ -112,6 +130,7 @@ async def call_in(key: str, parcel: Parcel | None) -> News:
     """Hands over the parcel, the first time. Returns when there is something to tell."""
     seat = _seat(key)
     if parcel is not None:
+        seat.call = Call.of(parcel)
         seat.visit = _Visit(parcel, seat.post)
         seat.has_parcel.set()
     since, nap = time.monotonic(), TICK / 16
@@ -130,6 +149,18 @@ def stop(key: str, grace: float) -> None:
         _seats[key].stop_grace = grace
 
 
+def end_earlier(call: Call) -> bool:
+    """Interrupts the attempts at the call so far. Answers whether any is still here."""
+    earlier = [
+        seat
+        for seat in list(_seats.values())
+        if seat.call is not None and seat.call.step == call.step and seat.call.epoch <= call.epoch
+    ]
+    for seat in earlier:
+        seat.abandon()
+    return bool(earlier)
+
+
 def _seat(key: str) -> _Seat:
     if key not in _seats:
         raise LookupError("it no longer has the task")
@@ -141,9 +172,7 @@ async def _watch(worker: Any, key: str, seat: _Seat) -> None:
     while key in _seats:
         task = worker.state.tasks.get(key)
         if task is None or task.state == "cancelled" or worker.status.name.startswith("clos"):
-            seat.stop_grace = 0
-            seat.has_parcel.set()
-            seat.is_collected.set()
+            seat.abandon()
         if seat.visit is not None and seat.stop_grace is not None:
             seat.visit.scope.tell(seat.stop_grace)
             seat.visit.scope.interrupt_if_late(time.monotonic())
