@@ -1,12 +1,14 @@
 import asyncio
+import socket
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.sdk.trace.sampling import ParentBasedTraceIdRatio
+from support.waiting import until
 
 import giveway
 from giveway.testing import Harness
@@ -127,6 +129,64 @@ def test_with_no_provider_spans_go_where_the_environment_says(site):
         server.shutdown()
     names = {span.name for batch in received for part in batch.scope_spans for span in part.spans}
     assert names == {"run one", "execute one"}
+
+
+def test_a_process_leaves_while_its_collector_stays_silent(site):
+    script = """if True:
+        import giveway
+        app = giveway.App()
+        app.trace()
+        app.flow(name="one")(lambda: 1)()
+    """
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        site.env["OTEL_EXPORTER_OTLP_ENDPOINT"] = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        site.env["OTEL_EXPORTER_OTLP_TIMEOUT"] = "3600"
+        process = site.python("-c", script)
+        until(lambda: process.poll() is not None, "the process to leave")
+        silent.setblocking(False)
+        silent.accept()[0].close()  # raises unless an export was tried
+    assert process.returncode == 0
+
+
+def test_a_fork_sends_its_own_spans_on_its_own_connection(site):
+    received = {}
+
+    class Collector(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["content-length"]))
+            for batch in ExportTraceServiceRequest.FromString(body).resource_spans:
+                names = [span.name for part in batch.scope_spans for span in part.spans]
+                received.setdefault(self.client_address, []).extend(names)
+            self.send_response(200)
+            self.send_header("content-length", "0")
+            self.end_headers()
+
+    script = """if True:
+        import os, giveway
+        from opentelemetry import trace
+        app = giveway.App()
+        app.trace()
+
+        def send(name):
+            spans = app.spans()
+            trace.get_tracer("test").start_span(name).end()
+            spans.flush()
+
+        for name in ("early fork", "late fork"):
+            if not os.fork():
+                send(name)
+                os._exit(0)
+            os.wait()
+            send("parent")
+    """
+    with ThreadingHTTPServer(("127.0.0.1", 0), Collector) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        site.env["OTEL_EXPORTER_OTLP_ENDPOINT"] = f"http://127.0.0.1:{server.server_port}"
+        assert site.python("-c", script).wait() == 0
+        server.shutdown()
+    assert sorted(received.values()) == [["early fork"], ["late fork"], ["parent", "parent"]]
 
 
 def test_a_run_loads_no_integration_that_is_unused(site):

@@ -6,8 +6,11 @@ it, and nothing is stored. Its own span is made once it has ended, from its stor
 
 from __future__ import annotations
 
+import atexit
 import hashlib
-from collections.abc import Awaitable, Callable, Iterator
+import os
+import threading
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import datetime
@@ -17,8 +20,8 @@ from typing import TYPE_CHECKING, Any
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
-from opentelemetry.sdk.trace import Tracer, TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace import ReadableSpan, Tracer, TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import Decision
 
@@ -34,7 +37,7 @@ if TYPE_CHECKING:
     from giveway.workers.execution import Execution
     from giveway.workers.scope import Scope
 
-_FLUSH_WAIT = 5000  # milliseconds that a leaving worker gives the exporter
+_FLUSH_WAIT = 5.0  # seconds that a leaving process gives the exporter
 
 _chosen: ContextVar[trace.SpanContext | None] = ContextVar("giveway.tracing", default=None)
 
@@ -49,16 +52,62 @@ class _Ids(RandomIdGenerator):
         return ids.span_id if (ids := _chosen.get()) else super().generate_span_id()
 
 
+class _Flusher:
+    """Bounds the waits for a provider, whose batch processor ignores the timeout it is given."""
+
+    def __init__(self, provider: TracerProvider) -> None:
+        self._provider = provider
+        self._overdue: threading.Thread | None = None
+        if getattr(provider, "_atexit_handler", None):  # the SDK's record of `shutdown_on_exit`
+            atexit.unregister(provider.shutdown)
+            atexit.register(self._shut_down)
+
+    def flush(self, seconds: float) -> None:
+        self._within(seconds, lambda: self._provider.force_flush(round(seconds * 1000)))
+
+    def _shut_down(self) -> None:
+        try:
+            self._within(_FLUSH_WAIT, self._provider.shutdown)
+        except RuntimeError:  # Python 3.12 starts no thread at exit
+            self._provider.shutdown()
+
+    def _within(self, seconds: float, call: Callable[[], object]) -> None:
+        if self._overdue is not None and self._overdue.is_alive():
+            return  # the collector has had its time, and this call would queue behind that one
+        thread = threading.Thread(target=call, name="giveway-spans", daemon=True)
+        thread.start()
+        thread.join(seconds)
+        self._overdue = thread
+
+
+_flusher_of = cache(_Flusher)
+
+
+class _OtlpExporter(SpanExporter):
+    """Has an exporter for each process, so that a fork does not share its parent's connection."""
+
+    def __init__(self) -> None:
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+
+        self._of = cache(lambda pid: OTLPSpanExporter())
+        self._of(os.getpid())  # a mistake in the settings is raised here
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        return self._of(os.getpid()).export(spans)
+
+
 class Spans:
     def __init__(self, app: App, provider: TracerProvider | None) -> None:
         self._app = app
         self._provider = provider or _usual_provider()
+        self._flusher = _flusher_of(self._provider)
         self._tracer = self._provider.get_tracer("giveway")
         if isinstance(self._tracer, Tracer):  # not so under $OTEL_SDK_DISABLED
             self._tracer.id_generator = _Ids()
 
-    def flush(self) -> None:
-        self._provider.force_flush(_FLUSH_WAIT)
+    def flush(self, seconds: float = _FLUSH_WAIT) -> None:
+        """Send the spans that have ended, and wait for at most `seconds`."""
+        self._flusher.flush(seconds)
 
     def execution(self, execution: Execution, body: Callable[[], reports.Finish]) -> reports.Finish:
         order = execution.order
@@ -153,11 +202,9 @@ def _usual_provider() -> TracerProvider:
 
 @cache
 def _otlp_provider() -> TracerProvider:
-    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-
     named = Resource.create({"service.name": "giveway"}).merge(OTELResourceDetector().detect())
     provider = TracerProvider(resource=named)
-    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    provider.add_span_processor(BatchSpanProcessor(_OtlpExporter()))
     trace.set_tracer_provider(provider)  # for the spans of steps' own libraries
     return provider
 
