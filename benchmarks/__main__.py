@@ -10,9 +10,19 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import compare, postgres, processes, rig, slow_disk
-from benchmarks.costs import backlog, floor, graph, overheads, probe, scaling, throughput, wide
+from benchmarks.costs import (
+    backlog,
+    floor,
+    graph,
+    in_flight,
+    overheads,
+    probe,
+    scaling,
+    throughput,
+    wide,
+)
 from benchmarks.driving import Failed
-from benchmarks.tally import FAILED, Row, Tally, table
+from benchmarks.tally import FAILED, OTHER_CHECKOUT, Row, Tally, table
 from giveway import GivewayError
 
 BENCHMARKS = {name: partial(compare.play, name) for name in compare.WORKLOADS} | {
@@ -24,6 +34,7 @@ BENCHMARKS = {name: partial(compare.play, name) for name in compare.WORKLOADS} |
     "probe": probe.play,
     "graph": graph.play,
     "backlog": backlog.play,
+    "async": in_flight.play,
     "wide": wide.play,
     "workers": throughput.workers,
     "sustained": throughput.sustained,
@@ -52,6 +63,8 @@ def parse():
     add("--rounds", type=positive(int), default=3, help="figures are their median (default: 3)")
     add("--scale", type=positive(float), default=1, help="multiplies every size")
     add("--in-process", action="store_true", help="measure `app.worker()` as well")
+    add("--beside", type=Path, metavar="PATH", help="another checkout, to take turns at workloads")
+    add("--no-peers", action="store_true", help="neither install nor measure the peers")
     add("--graph", type=Path, action="append", default=[], metavar="FILE", help="repeatable")
     add("--queued", type=positive(int), default=1_000_000, metavar="N", help="runs, in backlog")
     add("--paused", type=positive(int), default=100_000, metavar="N", help="runs, in backlog")
@@ -74,6 +87,10 @@ def parse():
         parser.error("graph needs --graph FILE")
     if options.db not in ("sqlite", "postgres") and not options.db.startswith("postgresql://"):
         parser.error("--db takes sqlite, postgres or a postgresql:// URL")
+    if options.beside and not (options.beside / "src" / "giveway" / "__init__.py").is_file():
+        parser.error(f"--beside takes a checkout of giveway; {options.beside} has no src/giveway")
+    if options.beside and (costs := options.names.keys() - compare.WORKLOADS):
+        parser.error(f"--beside is for workloads, not for {', '.join(sorted(costs))}")
     if options.apart and options.db == "sqlite":
         parser.error("--apart needs PostgreSQL")
     if options.commit_delay and "://" in options.db:
@@ -105,8 +122,11 @@ def main():
         "commit delay": f"{options.commit_delay or 0:g} ms",
         "machine": f"{os.cpu_count()} cores, {platform.machine()} {platform.system()}",
         "python": platform.python_version(),
-        **{name: processes.version(peer) for name, peer in compare.PEERS.items()},
     }
+    if not options.no_peers:
+        setting |= {name: processes.version(peer) for name, peer in compare.PEERS.items()}
+    if options.beside:
+        setting[OTHER_CHECKOUT] = str(options.beside)
     if options.apart:
         os.environ[rig.APART] = "1"
     with ExitStack() as stack:
@@ -120,7 +140,7 @@ def main():
     else:
         print("; ".join(f"{name}: {value}" for name, value in setting.items()), end="\n\n")
         print(table(results))
-        print("\nA ratio is to the best figure beside it. Below 1, giveway is behind.")
+        print("\nA ratio is to the best peer or baseline. Below 1, giveway is behind.")
     return any(result["verdict"] == FAILED for result in results)
 
 

@@ -1,12 +1,13 @@
 """The workloads that giveway and its peers take turns at."""
 
 import json
+import os
 import sys
 from typing import NamedTuple
 
 from benchmarks import processes
 from benchmarks.driving import NESTED, Failed
-from benchmarks.tally import FAILED, OURS, OURS_IN_PROCESS, STUCK, Row
+from benchmarks.tally import FAILED, OTHER_CHECKOUT, OURS, OURS_IN_PROCESS, STUCK, Row
 
 
 class Workload(NamedTuple):
@@ -24,6 +25,7 @@ WORKLOADS = {
     "fanout": Workload("runs/s", 50, 15, 2, 2),
     "latency": Workload("ms", 40, 40, 2, 2),
     "handoff": Workload("ms", 1000, 60, 2, 1),
+    "cpu": Workload("runs/s", 1000, 0, 1.2),
     "nested1": Workload("ms", 1, 1),
     "nested4": Workload("ms", 1, 1),
     "idle": Workload("MB", 3, 3),
@@ -35,6 +37,8 @@ IDLE_CPU = 0.2  # percent of one core
 def peers_for(workload, db):
     if workload == "steps":
         return ["DBOS"]
+    if workload == "cpu":
+        return ["Huey"]
     return ["Huey", "DBOS"] if db == "sqlite" else list(PEERS)
 
 
@@ -44,22 +48,33 @@ def play(name, options, tally):
     drivers = {OURS: ours}
     if options.in_process:
         drivers[OURS_IN_PROCESS] = [*ours, "--worker", "in-process"]
-    for peer in peers_for(name, options.db):
+    if options.beside:
+        drivers[OTHER_CHECKOUT] = ours
+    for peer in [] if options.no_peers else peers_for(name, options.db):
         drivers[peer] = [processes.python_of(PEERS[peer]), "-m", f"benchmarks.peers.{PEERS[peer]}"]
+        if peer == "Huey":
+            drivers["Huey's processes"] = [*drivers[peer], "--kind", "process"]
     rows = _rows(name, options.db)
     for contender, driver in drivers.items():
         if tally.has_given_up(rows["value"], contender):
             continue
         is_slow = contender == "DBOS" or (contender, name) == ("PgQueuer", "handoff")
         n = options.sized(workload.dbos_n if is_slow else workload.n)
+        env = _importing_from(options.beside) if contender == OTHER_CHECKOUT else None
         try:
-            output = processes.output_of(*driver, name, "-n", n, "--db", options.db)
+            output = processes.output_of(*driver, name, "-n", n, "--db", options.db, env=env)
             measured = json.loads(output.splitlines()[-1])
         except Failed as error:
             print(error, file=sys.stderr)
             measured = dict.fromkeys(rows, FAILED)
         for key, row in rows.items():
             tally.add(row, STUCK if measured[key] is None else measured[key], contender)
+
+
+def _importing_from(checkout):
+    """The environment of a driver, which its worker inherits."""
+    paths = filter(None, [str(checkout.resolve() / "src"), os.environ.get("PYTHONPATH")])
+    return os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
 
 
 def _rows(name, db):

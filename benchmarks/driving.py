@@ -11,8 +11,10 @@ import os
 import random
 import statistics
 import tempfile
+import threading
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -25,6 +27,7 @@ NESTED = {"nested1": (1, 1), "nested4": (4, 5)}  # parents, which fill the queue
 STUCK_AFTER = 3  # seconds, for nested workloads that take milliseconds when they can finish
 LIMIT = 600  # seconds, for anything else
 MB = 1e6
+MAX_PROCESSES = 250  # of a worker with 1,000 paused runs or more
 
 now = time.monotonic  # the same clock in every process of the machine
 
@@ -45,6 +48,14 @@ def slots_for(workload, n):
     if workload in NESTED:
         return NESTED[workload][0]
     return {"handoff": 1, "fanout": n + SLOTS}.get(workload, SLOTS)
+
+
+def compute(answer):
+    """About 5 ms of Python. The work is fixed, so a process that is preempted does no less."""
+    total = 0
+    for number in range(100_000):
+        total += number * number
+    return answer
 
 
 def verify(what, found, expected):
@@ -146,12 +157,45 @@ def nested(workload, done, results):
     return {"value": elapsed * 1000}
 
 
+def of_each(pid, measure):
+    """The measure of a process and of each descendant, but for those that end meanwhile."""
+    values = []
+    for member in family(pid):
+        with suppress(psutil.NoSuchProcess):
+            values.append(measure(member))
+    return values
+
+
+def pss(process):
+    """Its bytes of memory, with a page that n processes share counted as 1/n."""
+    return process.memory_full_info().pss
+
+
 def memory(pid):
-    return sum(member.memory_info().rss for member in family(pid)) / MB
+    return sum(of_each(pid, pss)) / MB
+
+
+@contextmanager
+def family_sizes(pid):
+    """A list of how many processes the family has, which gains a sample ten times a second."""
+    sizes, over = [len(family(pid))], threading.Event()
+
+    def sample():
+        while not over.wait(0.1):
+            sizes.append(len(family(pid)))
+
+    with ThreadPoolExecutor(1) as pool:
+        sampling = pool.submit(sample)
+        try:
+            yield sizes
+        finally:
+            over.set()
+    sampling.result()
+    sizes.append(len(family(pid)))
 
 
 def idle(pid, seconds):
-    """Resident memory, and CPU as a percentage of one core, of a process and its descendants."""
+    """Memory, and CPU as a percentage of one core, of a process and its descendants."""
     time.sleep(0.5)
     before, started = cpu_seconds(pid), now()
     time.sleep(seconds)
@@ -160,16 +204,19 @@ def idle(pid, seconds):
 
 
 def cpu_seconds(pid):
-    """Of a process and its descendants."""
-    return sum(time.clock_gettime(_cpu_clock(member.pid)) for member in family(pid))
+    """Of a process and its descendants, with those that have ended and been waited for."""
+    return sum(of_each(pid, _cpu_seconds))
 
 
-def _cpu_clock(pid):
+def _cpu_seconds(process):
     # psutil counts in ticks of 10 ms, and one tick in a few seconds is already over the target.
-    clock = ctypes.c_int()
-    if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
-        raise OSError(error, os.strerror(error))
-    return clock.value
+    clock, times = ctypes.c_int(), process.cpu_times()
+    if ctypes.CDLL(None).clock_getcpuclockid(process.pid, ctypes.byref(clock)):
+        raise psutil.NoSuchProcess(process.pid)
+    try:
+        return time.clock_gettime(clock.value) + times.children_user + times.children_system
+    except OSError:
+        raise psutil.NoSuchProcess(process.pid) from None
 
 
 def report(result):

@@ -1,12 +1,14 @@
 """The flows that giveway is measured with. Run as a module, it works with `app.worker()`."""
 
+import asyncio
 import os
 import subprocess
 import threading
 import time
+from pathlib import Path
 
 import giveway
-from benchmarks.driving import now
+from benchmarks.driving import compute, now
 
 QUEUE = "q"
 SCHEDULES = "BENCH_SCHEDULES"  # the variable that says how many schedules the worker declares
@@ -32,6 +34,23 @@ def make_app(db=None):
     @flow
     def noop(i: int) -> int:
         return i
+
+    @flow
+    def busy(i: int) -> int:
+        return compute(i)
+
+    @app.step
+    async def hold(folder: str, every: float) -> tuple[float, float]:
+        began = now()
+        with Path(folder, "begun").open("ab") as begun:
+            begun.write(b".")
+        while not Path(folder, "released").exists():
+            await asyncio.sleep(every)
+        return began, now()
+
+    @flow
+    async def in_flight(folder: str, every: float) -> tuple[float, float]:
+        return await hold(folder, every)
 
     @flow
     def three_steps(i: int) -> int:

@@ -13,6 +13,7 @@ WORKLOADS = [
     "fanout",
     "latency",
     "handoff",
+    "cpu",
     "nested1",
     "nested4",
     "idle",
@@ -34,7 +35,7 @@ def measure(site, workload, n):
 
 
 def throughput(site, workload, n):
-    flow = site.flows["three_steps" if workload == "steps" else "noop"]
+    flow = site.flows[{"steps": "three_steps", "cpu": "busy"}.get(workload, "noop")]
     started = d.now()
     if workload == "bulk":
         runs = flow.start_many({"i": i} for i in range(n))

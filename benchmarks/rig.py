@@ -1,6 +1,7 @@
 """giveway on a new database, with a worker in another process."""
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -21,13 +22,14 @@ WORKERS = {
 
 
 class Rig:
-    def __init__(self, db, log, worker, env):
+    def __init__(self, db, log, worker, env, descriptors):
         self.app = make_app(db)
         self.flows = self.app.flows
         self._command = [sys.executable, *WORKERS[worker]]
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIVEWAY_")}
         self._env = {**inherited, **env, "GIVEWAY_DB": db}
         self._log = log
+        self._descriptors = descriptors
         self._is_apart = APART in os.environ
         self._others = []
         self.worker = None
@@ -63,7 +65,11 @@ class Rig:
             env = {**env, "TMPDIR": tempfile.mkdtemp(dir=self._log.parent)}
         with self._log.open("a") as log:
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            return subprocess.Popen(command, cwd=ROOT, env=env, **streams)
+            limit = self._limit_descriptors if self._descriptors else None
+            return subprocess.Popen(command, cwd=ROOT, env=env, preexec_fn=limit, **streams)
+
+    def _limit_descriptors(self):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (self._descriptors, self._descriptors))
 
     def _await_workers(self, count):
         def have_joined():
@@ -73,12 +79,15 @@ class Rig:
 
         d.until(have_joined, every=0.2)
 
+    def check_worker(self):
+        if self.worker.poll() is not None:
+            raise d.Failed(f"The worker has ended:\n{self._log.read_text()}")
+
     def result(self, run):
         for _ in range(d.LIMIT):
             with suppress(TimeoutError):
                 return run.result(timeout=1)
-            if self.worker.poll() is not None:
-                raise d.Failed(f"The worker has ended:\n{self._log.read_text()}")
+            self.check_worker()
         raise d.Failed(f"Run {run.id} has not ended after {d.LIMIT} s. {run.why()}")
 
     def handoff(self, count, taken=0):
@@ -93,9 +102,10 @@ class Rig:
 
 
 @contextmanager
-def rig(db, slots, worker="command", env=None):
+def rig(db, slots, worker="command", env=None, descriptors=None):
     with d.scratch(db) as (folder, url):
-        made = Rig(url or str(folder / "giveway.db"), folder / "worker.log", worker, env or {})
+        location = url or str(folder / "giveway.db")
+        made = Rig(location, folder / "worker.log", worker, env or {}, descriptors)
         with closing(made.app.client):
             try:
                 made.set_slots(slots)

@@ -24,7 +24,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from benchmarks.driving import Failed, kill_family, until
+from benchmarks.driving import Failed, kill_family, of_each, pss, until
 from benchmarks.postgres import free_port
 from giveway.store.runs import PARAMS
 
@@ -125,15 +125,12 @@ class Soak:
         return round(Path(f"{self.db}-wal").stat().st_size / MIB, 1)
 
     def sample(self):
-        top, memory, threads, files = psutil.Process(self.server.pid), [], 0, 0
-        for process in [top, *top.children()]:
-            memory.append(round(process.memory_info().rss / MIB, 1))
-            threads += process.num_threads()
-            files += process.num_fds()
+        pid = self.server.pid
         return {
-            "memory_mib": memory,  # the supervisor, then its children in their order
-            "threads": threads,
-            "files": files,
+            # The supervisor, then its descendants.
+            "memory_mib": [round(size / MIB, 1) for size in of_each(pid, pss)],
+            "threads": sum(of_each(pid, psutil.Process.num_threads)),
+            "files": sum(of_each(pid, psutil.Process.num_fds)),
             "live_runs": self.count("runs", "ended_at IS NULL"),
             "database_mib": round(self.db.stat().st_size / MIB, 1),
         }

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 OURS = "giveway"
 OURS_IN_PROCESS = "app.worker()"
+OTHER_CHECKOUT = "other checkout"
 STUCK = "deadlock"
 FAILED = "failed"
 
@@ -44,24 +45,27 @@ class Tally:
 
 def _result(row, samples):
     medians = {contender: _median(values) for contender, values in samples.items()}
-    ours = medians.get(OURS)
-    others = [
-        value
-        for contender, value in medians.items()
-        if contender not in (OURS, OURS_IN_PROCESS) and not isinstance(value, str)
-    ]
-    ratio = None
-    if others and ours and not isinstance(ours, str):
-        ratio = ours / max(others) if row.unit.endswith("/s") else min(others) / ours
+    peers = medians.keys() - {OURS, OURS_IN_PROCESS, OTHER_CHECKOUT}
+    ratio = _ratio(row, medians, peers)
     return {
         "name": row.name,
         "unit": row.unit,
         "medians": medians,
         "ratio": ratio,
+        "ratio_to_other_checkout": _ratio(row, medians, medians.keys() & {OTHER_CHECKOUT}),
         "target": row.target(),
-        "verdict": _verdict(row, medians, ratio),
+        "verdict": _verdict(row, medians, peers, ratio),
         "samples": samples,
     }
+
+
+def _ratio(row, medians, contenders):
+    """How many times as good ours is as the best of these."""
+    ours = medians.get(OURS)
+    others = [medians[name] for name in contenders if not isinstance(medians[name], str)]
+    if not (others and ours) or isinstance(ours, str):
+        return None
+    return ours / max(others) if row.unit.endswith("/s") else min(others) / ours
 
 
 def _median(values):
@@ -69,10 +73,10 @@ def _median(values):
     return next((v for v in values if isinstance(v, str)), None) or statistics.median(values)
 
 
-def _verdict(row, medians, ratio):
+def _verdict(row, medians, peers, ratio):
     if FAILED in medians.values():
         return FAILED
-    if row.target() is None:
+    if row.target() is None or (row.ratio is not None and not peers):
         return None
     if medians[OURS] == STUCK:
         met = False
@@ -85,14 +89,17 @@ def _verdict(row, medians, ratio):
 
 def table(results):
     """As Markdown, with its columns lined up."""
-    lines = [["benchmark", "unit", OURS, "beside", "ratio", "target", "verdict"]]
+    columns = {"ratio": "ratio"}
+    if any(OTHER_CHECKOUT in result["medians"] for result in results):
+        columns["ratio_to_other_checkout"] = f"to {OTHER_CHECKOUT}"
+    lines = [["benchmark", "unit", OURS, "beside", *columns.values(), "target", "verdict"]]
     for result in results:
         medians = dict(result["medians"])
         ours = _shown(medians.pop(OURS))
         beside = "; ".join(f"{name} {_shown(value)}" for name, value in medians.items())
-        ratio = "" if result["ratio"] is None else f"{result['ratio']:.2f}x"
+        ratios = ["" if result[key] is None else f"{result[key]:.2f}x" for key in columns]
         judged = [result["target"] or "", result["verdict"] or ""]
-        lines.append([result["name"], result["unit"], ours, beside, ratio, *judged])
+        lines.append([result["name"], result["unit"], ours, beside, *ratios, *judged])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

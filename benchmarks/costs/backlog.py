@@ -19,8 +19,10 @@ def play(options, tally):
         with rig(options.db, 0) as site:
             empty = site.handoff(handoffs)["value"]
             site.set_slots(0)
-            taken = fill(site, count)
-            threads = sum(member.num_threads() for member in d.family(site.worker.pid))
+            with d.family_sizes(site.worker.pid) as sizes:
+                taken = fill(site, count)
+            tally.add(Row(f"{name}: most processes", under=d.MAX_PROCESSES), max(sizes))
+            threads = sum(d.of_each(site.worker.pid, lambda member: member.num_threads()))
             tally.add(Row(f"{name}: threads"), threads)
             tally.add(Row(f"{name}: memory", "MB", under=500), d.memory(site.worker.pid))
 

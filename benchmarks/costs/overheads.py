@@ -23,7 +23,6 @@ COMMANDS = {"a program that does nothing": shutil.which("true"), "the shell's ow
 
 
 def startup(options, tally):
-    theirs = [processes.python_of("dbos"), "-c", "import dbos"]
     with d.scratch(options.db) as (folder, url):
         (folder / "sync.yaml").write_text(YAML_FLOW)
         place = ["--flows", folder / "sync.yaml", "--db", url or folder / "giveway.db"]
@@ -35,7 +34,9 @@ def startup(options, tally):
         for name, words in ours.items():
             row = Row(f"startup: {name}", "ms", ratio=3)
             tally.add(row, _ms_to_run([sys.executable, *words], options.sized(5)))
-            tally.add(row, _ms_to_run(theirs, options.sized(5)), "DBOS's import")
+            if not options.no_peers:
+                theirs = [processes.python_of("dbos"), "-c", "import dbos"]
+                tally.add(row, _ms_to_run(theirs, options.sized(5)), "DBOS's import")
 
 
 def _ms_to_run(command, count):

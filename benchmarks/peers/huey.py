@@ -1,4 +1,4 @@
-"""Huey: a client, and one consumer process whose threads poll every millisecond.
+"""Huey: a client, and one consumer whose threads, or processes, poll every millisecond.
 
 It has no steps. It has no bulk start either, so bulk is the same loop as drain.
 """
@@ -9,7 +9,7 @@ from huey import PostgresHuey, SqliteHuey
 
 from benchmarks import driving as d
 
-WORKLOADS = ["drain", "bulk", "fanout", "latency", "handoff", "nested1", "nested4", "idle"]
+WORKLOADS = ["drain", "bulk", "fanout", "latency", "handoff", "cpu", "nested1", "nested4", "idle"]
 POLL = 0.001  # seconds
 
 
@@ -17,10 +17,14 @@ def result(handle, poll=POLL):
     return handle.get(blocking=True, timeout=d.LIMIT, max_delay=poll, preserve=True)
 
 
-def measure(huey, workload, n):
+def measure(huey, workload, n, kind):
     @huey.task()
     def noop(i):
         return i
+
+    @huey.task()
+    def busy(i):
+        return d.compute(i)
 
     @huey.task()
     def stamp():
@@ -33,7 +37,7 @@ def measure(huey, workload, n):
     def consume():
         slots = d.slots_for(workload, n)
         huey.create_consumer(
-            workers=slots, worker_type="thread", periodic=False, initial_delay=POLL, max_delay=POLL
+            workers=slots, worker_type=kind, periodic=False, initial_delay=POLL, max_delay=POLL
         ).run()
 
     if workload == "handoff":
@@ -64,7 +68,8 @@ def measure(huey, workload, n):
             measured = d.rate(n * (d.CHILDREN + 1), started)
             d.verify("results", totals, [sum(range(d.CHILDREN))] * n)
             return measured
-        handles = [noop(i) for i in range(n)]
+        task = busy if workload == "cpu" else noop
+        handles = [task(i) for i in range(n)]
         result(handles[-1], 0.01)
         d.until(lambda: huey.storage.result_store_size() > n)
         measured = d.rate(n, started)
@@ -73,7 +78,9 @@ def measure(huey, workload, n):
 
 
 def main():
-    args = d.arguments(WORKLOADS).parse_args()
+    parser = d.arguments(WORKLOADS)
+    parser.add_argument("--kind", choices=["thread", "process"], default="thread")
+    args = parser.parse_args()
     with d.scratch(args.db) as (folder, url):
         if url:
             huey = PostgresHuey("bench", dsn=url)
@@ -81,7 +88,7 @@ def main():
             huey = SqliteHuey("bench", filename=str(folder / "huey.db"), timeout=30)
             [[level]] = huey.storage.sql("PRAGMA synchronous", results=True)
             d.verify("synchronous, where 2 is FULL", level, 2)
-        measured = measure(huey, args.workload, args.n)
+        measured = measure(huey, args.workload, args.n, args.kind)
     d.report(measured)
 
 
