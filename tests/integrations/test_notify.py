@@ -129,3 +129,13 @@ def test_wrong_options_are_refused(app, hook, options, cause):
 
 def test_an_apps_repr_leaves_out_its_database(app):
     assert repr(app) == "<App default>"
+
+
+def test_a_file_that_does_not_load_is_notified(site, hook):
+    site.write("flows.py", f"import giveway; app = giveway.App(); app.notify({hook.url!r})")
+    file = site.write("flows/new.py", "import no_such_module")
+    site.spawn("worker")
+    [(kind, title, body)] = until(lambda: hook.heard)
+    assert (kind, title) == ("failure", "new.py does not load")
+    assert body.startswith(f"{file}: line 1: ModuleNotFoundError")
+    assert body.endswith("See `giveway flows`.")

@@ -221,13 +221,14 @@ class App:
         stalled_after: Seconds = "10m",
         name: str | None = None,
     ) -> None:
-        """Send a message to an Apprise URL on: failed, needs_you, stalled, stopped or done.
+        """Message an Apprise URL on: failed, needs_you, stalled, load_failed, stopped or done.
 
         It links to the run under `base_url`, else $GIVEWAY_URL. Needs the extra `notify`.
         """
         name = name or f"notify {len(self.notifiers) + 1}"
         notifier = notifying.Notifier(self, url, on, name, base_url, stalled_after)
         self.on("run_ended", "needs_you", name=name)(notifier.hear)
+        self.on("load_failed", name=name)(notifier.hear_load_failure)
         self.notifiers.append(notifier)
         self._changed()
 

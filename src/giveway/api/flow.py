@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypedDict, TypeVar, U
 
 import msgspec
 
-from giveway.api import awaiting, caller, dispatching, escort, importing
+from giveway.api import awaiting, caller, dispatching, escort, importing, webhooks
 from giveway.api.run import Run
 from giveway.api.signatures import Parameters, hint_of
 from giveway.common import checks, commands
@@ -173,6 +173,8 @@ class Flow(Starter[P, R]):
                 "webhook must name the environment variable that holds the secret, in capitals, "
                 "such as SHOP_HOOK_SECRET."
             )
+        if self.webhook is not None:
+            self.spec = webhooks.described(self.spec, self.webhook, self.parameters)
 
     def __repr__(self) -> str:
         return f"<Flow {self.name}>"

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from giveway.common import checks, extras
@@ -29,13 +30,14 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("giveway")
 
-USUAL = ("failed", "needs_you", "stalled")
+USUAL = ("failed", "needs_you", "stalled", "load_failed")
 
 # What each occasion is to Apprise.
 _TYPES = {
     "failed": "failure",
     "needs_you": "warning",
     "stalled": "warning",
+    "load_failed": "failure",
     "stopped": "info",
     "done": "success",
 }
@@ -46,7 +48,7 @@ _STALL_POLL = 30.0  # seconds, at most
 
 class Notification(NamedTuple):
     kind: str
-    run_id: int
+    run_id: int | None
     title: str
     body: str
 
@@ -95,6 +97,11 @@ class Notifier:
         elif run["status"] == kind:  # else someone has seen to it already
             asked = run["question"]["question"] if run["question"] else str(notice.run.why())
             self._tell(kind, run["id"], f"{subject} needs you", asked)
+
+    def hear_load_failure(self, notice: Notice) -> None:
+        if notice.kind in self._on:
+            file, error = notice.data["file"], notice.data["error"]
+            self._tell(notice.kind, None, f"{Path(file).name} does not load", f"{file}: {error}")
 
     def send(self, notification: Notification) -> None:
         kind, _, title, body = notification
@@ -159,9 +166,12 @@ class Notifier:
             if stall is lasts[stall.since]:
                 client.send(Delivered(self.stall_mark, worker_id, stall.since))
 
-    def _tell(self, kind: str, run_id: int, title: str, text: str) -> None:
+    def _tell(self, kind: str, run_id: int | None, title: str, text: str) -> None:
+        page, command = (
+            ("flows", "flows") if run_id is None else (f"runs/{run_id}", f"show {run_id}")
+        )
         base = self._base_url.rstrip("/")
-        link = f"{base}/runs/{run_id}" if base else f"See `giveway show {run_id}`."
+        link = f"{base}/{page}" if base else f"See `giveway {command}`."
         cut = text if len(text) <= _MAX_TEXT else f"{text[:_MAX_TEXT]}..."
         where = "" if self._app.project == "default" else f"{self._app.project}: "
         self.send(Notification(kind, run_id, where + title, f"{cut}\n{link}".lstrip()))

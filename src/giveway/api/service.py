@@ -1,12 +1,14 @@
 """What a signed-in user can have done, in plain calls that the API, the pages and MCP share."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from giveway.api import webhooks
 from giveway.api.flow import Flow
 from giveway.common import checks, commands
+from giveway.common.catalog import FlowSpec
 from giveway.common.errors import InvalidInput, NotFound
 from giveway.common.status import Relation, Role
 from giveway.common.values import Codec
@@ -30,12 +32,21 @@ class Service:
     A route checks the role that it always needs. One that depends on the input is checked here.
     """
 
-    def __init__(self, client: Client, loaded: Iterable[Flow[..., Any]]) -> None:
+    def __init__(
+        self, client: Client, loaded: Iterable[Flow[..., Any]], broken: Collection[str] = ()
+    ) -> None:
+        """`broken` names the files, or the module, that this process could not load."""
         self.client = client
+        self._broken = broken
         self.code = {(flow.spec.project, flow.spec.name): flow for flow in loaded}
 
     def read(self, view: Callable[Concatenate[Sql, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         return self.client.read(view, *args, **kwargs)
+
+    def is_degraded(self) -> bool:
+        """Whether a file of flows on this machine does not load, here or in a worker."""
+        reported = self.read(catalog.broken_files)
+        return bool(self._broken) or any(Path(file).is_file() for file in reported)
 
     def flow_named(self, project: str, flow: str) -> tuple[str, str]:
         """The names of a project and a flow, each given by name or id."""
@@ -84,13 +95,18 @@ class Service:
 
     def deliver(self, project: str, flow: str, body: bytes, headers: Mapping[str, str]) -> View:
         """The sender is no user, so it is not told which flows exist, or more of the run."""
+        missing = NotFound("There is no such webhook.")
         try:
-            code = self.code.get(self.flow_named(project, flow))
+            names = self.flow_named(project, flow)
         except NotFound:
-            code = None
-        if code is None or code.webhook is None:
-            raise NotFound("There is no such webhook.")
-        run = self.read(runs.row_of, webhooks.receive(code, body, headers))
+            raise missing from None
+        if (code := self.code.get(names)) is not None and code.webhook is not None:
+            command = webhooks.start_of(code.spec, code.parameters, body, headers)
+        elif code is None and self._failed_to_load(spec := self.read(flows.find, *names).spec):
+            command = webhooks.start_of(spec, None, body, headers)
+        else:
+            raise missing
+        run = self.read(runs.row_of, self.client.send(command)[0])
         return {"id": run.id, "status": run.status}
 
     def stop_flow(self, who: Identity, project: str, flow: str, force: bool = False) -> View:
@@ -157,6 +173,14 @@ class Service:
     def relate(self, task_id: int, kind: Relation, other_id: int, *, remove: bool = False) -> View:
         self.client.send(commands.Relate(task_id, kind, other_id, remove))
         return self.read(tasks.get, task_id)
+
+    def _failed_to_load(self, spec: FlowSpec) -> bool:
+        """Tells a flow that is missing through an error from one that was removed."""
+        if not self._broken or spec.file is None:
+            return False
+        # A file that gave no flow may be one that a broken file imports.
+        loaded = {flow.spec.file for flow in self.code.values()}
+        return spec.file in self._broken or (spec.file not in loaded and Path(spec.file).exists())
 
     def _save_project(
         self, name: str, slots: int | None, flow: str | None, *, must_be_new: bool

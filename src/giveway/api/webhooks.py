@@ -5,12 +5,16 @@ import hmac
 import json
 import os
 from collections.abc import Mapping
+from inspect import Parameter, Signature
 from typing import Any
 
-from giveway.api.flow import Flow
+from msgspec.structs import replace
+
+from giveway.api.signatures import Parameters
 from giveway.common import checks
-from giveway.common.commands import Actor
-from giveway.common.errors import BadSignature, InvalidInput, NotFound
+from giveway.common.catalog import FlowSpec
+from giveway.common.commands import Actor, Start
+from giveway.common.errors import BadSignature, InvalidInput, Unavailable
 from giveway.operations import starting
 
 # Each holds "sha256=" and the hex HMAC of the body. The second is what GitHub and Gitea send.
@@ -18,16 +22,39 @@ SIGNATURE_HEADERS = ("x-giveway-signature", "x-hub-signature-256")
 DELIVERY_HEADERS = ("idempotency-key", "x-github-delivery")
 
 
-def receive(flow: Flow[..., Any], body: bytes, headers: Mapping[str, str]) -> int:
-    """Answers the id of the run. A delivery that is sent again answers the same run."""
-    if flow.webhook is None:
-        raise NotFound(f"Flow {flow.name!r} has no webhook.")
+def described(spec: FlowSpec, variable: str, parameters: Parameters) -> FlowSpec:
+    """The spec, with what it takes to accept a delivery without the flow's code."""
+    name = next(iter(parameters.declared), None)
+    try:
+        hint = None if name is None else parameters.hint(name)
+    except InvalidInput:  # it names a type that is defined further down
+        return replace(spec, webhook=variable)
+    body = "bytes" if hint is bytes else "text" if hint is str else "json" if name else "unused"
+    return replace(spec, webhook=variable, webhook_parameter=name, webhook_body=body)
+
+
+def start_of(
+    spec: FlowSpec, parameters: Parameters | None, body: bytes, headers: Mapping[str, str]
+) -> Start:
+    """The command for a delivery. One that is sent again answers the same run.
+
+    Without the flow's `parameters`, the body is checked when the run executes.
+    """
+    if spec.webhook is None or not (parameters or spec.webhook_body):
+        raise Unavailable("The flow's file does not load. Send the request again later.")
     given = {name.lower(): value for name, value in headers.items()}
-    _verify(flow.webhook, body, next(filter(None, map(given.get, SIGNATURE_HEADERS)), ""))
+    _verify(spec.webhook, body, next(filter(None, map(given.get, SIGNATURE_HEADERS)), ""))
     delivery = next(filter(None, map(given.get, DELIVERY_HEADERS)), None)
     options: starting.StartOptions = {"idempotency_key": delivery and f"webhook {delivery}"}
-    command = starting.start_command(flow.spec, [_params(flow, body)], Actor("webhook"), options)
-    return int(flow.app.declared_client().send(command)[0])
+    params = _params(parameters or _stored_parameters(spec), body)
+    return starting.start_command(spec, [params], Actor("webhook"), options)
+
+
+def _stored_parameters(spec: FlowSpec) -> Parameters:
+    names = [spec.webhook_parameter] if spec.webhook_parameter else []
+    signature = Signature([Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in names])
+    hint = {"bytes": bytes, "text": str}.get(spec.webhook_body or "", Any)
+    return Parameters(spec.name, signature, lambda name: hint)
 
 
 def _verify(variable: str, body: bytes, signature: str) -> None:
@@ -42,9 +69,8 @@ def _verify(variable: str, body: bytes, signature: str) -> None:
         )
 
 
-def _params(flow: Flow[..., Any], body: bytes) -> str:
+def _params(parameters: Parameters, body: bytes) -> str:
     """The body goes to the first parameter: as it is to `str` or `bytes`, else read as JSON."""
-    parameters = flow.parameters
     name = next(iter(parameters.declared), None)
     if name is None:
         return "{}"

@@ -31,7 +31,7 @@ def main(listener_fd: int, flows: str | None, root_path: str) -> None:
         loaded = _load(flows, os.environ["GIVEWAY_DB"])
     code, catalog = loaded.offering()
     loaded.client.declare(catalog)  # the first request may come before the worker has done so
-    application = app.build(Service(loaded.client, code), root_path)
+    application = app.build(Service(loaded.client, code, loaded.broken), root_path)
     site.attach(application)
     threading.Thread(target=_report_edits, args=(sources, keeper), daemon=True).start()
     Server(application, lambda: keeper.report(lifeline.WORKING, "")).run([listener])
@@ -40,8 +40,8 @@ def main(listener_fd: int, flows: str | None, root_path: str) -> None:
 def _load(flows: str | None, db: str) -> loading.Loaded:
     try:
         return loading.load(flows, db)
-    except GivewayError:
-        return loading.Loaded(Client(db))  # the worker names the cause; runs can still be seen
+    except GivewayError as error:  # the worker names the cause; runs can still be seen
+        return loading.Loaded(Client(db), broken={flows or ".": str(error)})
 
 
 def _report_edits(sources: Sources, keeper: lifeline.Lifeline) -> None:

@@ -4,7 +4,7 @@ import json
 import re
 import string
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -32,6 +32,10 @@ class FlowSpec(Struct, frozen=True, omit_defaults=True):
     file: str | None = None
     summary: str = ""
     isolation: Isolation | None = None  # None leaves it to the number of its queue's slots
+    # What it takes to accept a delivery while the flow's file does not load.
+    webhook: str | None = None  # the environment variable that holds the secret
+    webhook_parameter: str | None = None
+    webhook_body: Literal["bytes", "text", "json", "unused"] | None = None  # None: not known
 
     def key_for(self, params: str) -> str | None:
         """The run's key, from its parameters as they are stored."""

@@ -32,6 +32,10 @@ class BadSignature(GivewayError):
     """A webhook's request is not signed with its secret."""
 
 
+class Unavailable(GivewayError):
+    """The request cannot be served for now, and should be sent again."""
+
+
 class StorageError(GivewayError):
     """The database cannot be opened, read or written."""
 

@@ -17,5 +17,6 @@ OF_RUNS = (
 )
 OF_TASKS = ("task_created", "task_changed", "task_done", "relation_added", "relation_removed")
 OF_SETTINGS = ("flow_paused", "flow_resumed", "slots_changed", "project_changed")
+OF_CODE = ("load_failed",)
 
-KINDS = OF_RUNS + OF_TASKS + OF_SETTINGS
+KINDS = OF_RUNS + OF_TASKS + OF_SETTINGS + OF_CODE

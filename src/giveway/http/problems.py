@@ -26,6 +26,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.Refused: 409,
     errors.InvalidInput: 422,
     errors.StorageError: 503,
+    errors.Unavailable: 503,
 }
 
 

@@ -34,7 +34,7 @@ class Page(BaseModel, Generic[T]):
 
 
 class Health(BaseModel):
-    status: Literal["ok"]
+    status: Literal["ok", "degraded"]
 
 
 class Me(BaseModel):

@@ -10,11 +10,46 @@ from giveway.store import catalog, subscribers
 
 
 def declare(ledger: Ledger, command: Declare) -> None:
-    take_in(ledger, command.catalog)
+    declared = command.catalog
+    _save_news(ledger, declared)
+    # A client may have loaded a file before it broke, so the word of live workers stands.
+    reported = catalog.load_errors(ledger.sql) if ledger.state.workers else {}
+    errors = declared.broken | {file: report.error for file, report in reported.items()}
+    _show_errors(ledger, errors, {spec.file for spec in declared.flows})
     workforce.reroute(ledger.state)
 
 
-def take_in(ledger: Ledger, declared: Catalog) -> None:
+def take_in(ledger: Ledger, declared: Catalog, worker_id: str | None = None) -> None:
+    """Store what a worker offers, and announce each error of a file that is new.
+
+    An error ends when a worker loads a flow of the file, or when `worker_id` ceases to report it.
+    """
+    _save_news(ledger, declared)
+    before = catalog.load_errors(ledger.sql)
+    mended = {spec.file for spec in declared.flows}
+    mended |= {file for file, old in before.items() if worker_id and old.worker == worker_id}
+    after = {file: old for file, old in before.items() if file not in mended}
+    for file, error in declared.broken.items():
+        after[file] = catalog.LoadError(error, worker_id)
+        if file not in before or before[file].error != error:
+            own = [spec.project for spec in ledger.specs.values() if spec.file == file]
+            for project in sorted(set(own or declared.projects or ["default"])):
+                ledger.state.announce("load_failed", project=project, file=file, error=error)
+    if after != before:
+        catalog.save_load_errors(ledger.sql, after)
+    _show_errors(ledger, declared.broken, mended)
+
+
+def _show_errors(ledger: Ledger, errors: dict[str, str], mended: set[str | None]) -> None:
+    for name, spec in ledger.specs.items():
+        if spec.file in errors or spec.file in mended:
+            flow, error = ledger.state.flow(*name), errors.get(spec.file or "")
+            if flow.import_error != error:
+                flow.import_error = error
+                catalog.save_flow(ledger.sql, spec, error)
+
+
+def _save_news(ledger: Ledger, declared: Catalog) -> None:
     sql, state = ledger.sql, ledger.state
     news = catalog.news_in(sql, declared)
     named = [
@@ -26,15 +61,9 @@ def take_in(ledger: Ledger, declared: Catalog) -> None:
         if project not in ledger.projects:
             save_project(ledger, SaveProject(project))
     for spec in news.flows:
-        catalog.save_flow(sql, spec)
-        ledger.specs[spec.project, spec.name] = spec
-        state.flow(spec.project, spec.name).import_error = None
-    if news.broken:
-        loaded = {(spec.project, spec.name) for spec in declared.flows}
-        for name, spec in ledger.specs.items():
-            if spec.file in news.broken and name not in loaded:
-                error = state.flow(*name).import_error = news.broken[spec.file]
-                catalog.save_flow(sql, spec, error)
+        if ledger.specs.get(name := (spec.project, spec.name)) != spec:
+            catalog.save_flow(sql, spec, state.flow(*name).import_error)
+            ledger.specs[name] = spec
     if news.subscribers:
         ledger.flush()
         for subscriber in news.subscribers:

@@ -6,7 +6,7 @@ import msgspec
 
 from giveway.common.catalog import Catalog, FlowSpec, QueueSpec
 from giveway.store import subscribers
-from giveway.store.database import Sql
+from giveway.store.database import Sql, scalar
 
 
 class Project(NamedTuple):
@@ -22,6 +22,13 @@ class StoredFlow(NamedTuple):
     held: bool
     import_error: str | None
     jdm: str | None
+
+
+class LoadError(NamedTuple):
+    """Why a worker could not load a file, and the worker that last said so."""
+
+    error: str
+    worker: str | None
 
 
 def projects(sql: Sql) -> dict[str, Project]:
@@ -54,6 +61,26 @@ def save_flow(sql: Sql, spec: FlowSpec, import_error: str | None = None) -> None
         DO UPDATE SET spec = excluded.spec, import_error = excluded.import_error""",
         (spec.project, spec.name, msgspec.json.encode(spec).decode(), import_error),
     )
+
+
+def load_errors(sql: Sql) -> dict[str, LoadError]:
+    """By file. A file that has never loaded has no flow's row to hold its error."""
+    stored = scalar(sql, "SELECT value FROM giveway_meta WHERE name = 'load_errors'")
+    return msgspec.json.decode(stored or "{}", type=dict[str, LoadError])
+
+
+def save_load_errors(sql: Sql, errors: dict[str, LoadError]) -> None:
+    sql.run(
+        """INSERT INTO giveway_meta (name, value) VALUES ('load_errors', ?)
+        ON CONFLICT (name) DO UPDATE SET value = excluded.value""",
+        (msgspec.json.encode(errors).decode(),),
+    )
+
+
+def broken_files(sql: Sql) -> set[str]:
+    """The files of the flows that have an error."""
+    rows = sql.rows("SELECT spec FROM giveway_flows WHERE import_error IS NOT NULL")
+    return {msgspec.json.decode(spec, type=FlowSpec).file or "" for (spec,) in rows}
 
 
 def set_held(sql: Sql, project: str, flow: str, held: bool) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from giveway.api import webhooks
 from giveway.api.app import App
 from giveway.api.flow import Flow, FlowOptions
 from giveway.api.step import Step
@@ -39,6 +40,8 @@ class YamlFlow(Flow[..., Any]):
         self.source = source
         self.parameters = params.DeclaredParameters(self.name, declared)
         self.spec = msgspec.structs.replace(self.spec, file=storable(str(source.file.resolve())))
+        if self.webhook is not None:
+            self.spec = webhooks.described(self.spec, self.webhook, self.parameters)
         self._kin = kin
 
     def bind(self, params: str) -> Callable[[], Any]:

@@ -6,7 +6,6 @@ from starlette.concurrency import run_in_threadpool
 from giveway.http import replies
 from giveway.http.access import Caller, Serving, api_router, identify
 from giveway.http.replies import Json
-from giveway.store import schema
 
 router = api_router("Server")
 outside_api = APIRouter(tags=["Server"])
@@ -14,9 +13,12 @@ outside_api = APIRouter(tags=["Server"])
 
 @outside_api.get("/healthz", response_model=replies.Health)
 def check_health(service: Serving) -> Json:
-    """Needs no token. 503 while the database cannot be read."""
-    service.read(schema.database_id)
-    return Json({"status": "ok"})
+    """Needs no token. 503 while the database cannot be read.
+
+    While a flow's file does not load it is 200 and `degraded`: a restart would lose the code that
+    last loaded.
+    """
+    return Json({"status": "degraded" if service.is_degraded() else "ok"})
 
 
 @outside_api.get("/openapi.json", include_in_schema=False)
