@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from opentelemetry.sdk.trace import TracerProvider
 
     from giveway.api.tracing import Spans
-    from giveway.workers.worker import Worker
+    from giveway.workers.embedded_worker import EmbeddedWorker
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -82,10 +82,10 @@ class App:
     def db(self) -> str:
         return self.client.location
 
-    def use(self, client: Client) -> None:
+    def use(self, client: Client, *, is_declared: bool = False) -> None:
         """Point the app at another database, as `--db` does."""
         self.client = client
-        self._is_declared = False
+        self._is_declared = is_declared
 
     def queue(self, name: str, slots: int = 1) -> None:
         """Declare a queue. A live change outlasts restarts, until this number is edited."""
@@ -278,14 +278,8 @@ class App:
         worker = self.start_worker(
             queues=served, stop_grace=checks.seconds("stop_grace", stop_grace)
         )
-
-        def keep_up() -> None:
-            worker.offer(*offering([self]))
-            subscribers.attend(worker, [self])
-
         try:
-            with self.followed_by(keep_up):
-                yield
+            yield
         except KeyboardInterrupt:
             seconds = 0
             raise
@@ -305,14 +299,20 @@ class App:
         """This process's other apps on the same database."""
         return [app for app in _apps if app is not self and app.db == self.db]
 
-    def start_worker(self, **options: Any) -> Worker:
+    def start_worker(self, **options: Any) -> EmbeddedWorker:
         """An escort also serves this process's other apps, whose flows its run may start."""
         from giveway.operations.hosting import start_worker
 
         importing.refuse_while_loading("start a worker")
         apps = [*self.kin(), self] if "escorts" in options else [self]
         worker = start_worker(self.client, *offering(apps), **options)
-        subscribers.attend(worker, apps)
+        take_on_subscribers = subscribers.attend(worker, apps)
+
+        def keep_up() -> None:
+            worker.offer(*offering(apps))
+            take_on_subscribers()
+
+        worker.before_leaving.enter_context(self.followed_by(keep_up))
         return worker
 
     def declared_client(self) -> Client:

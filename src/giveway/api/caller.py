@@ -21,6 +21,7 @@ from giveway.operations.client import Client
 from giveway.store import runs
 from giveway.store.database import Sql
 from giveway.workers import calls, outages
+from giveway.workers.execution import Execution
 from giveway.workers.scope import CURRENT
 
 log = logging.getLogger("giveway")
@@ -84,12 +85,9 @@ def read(
 def patiently(client: Client, attempt: Callable[[], T]) -> T:
     """Inside a run of that database, an outage is waited out, until the run is told to end."""
     scope = CURRENT.get()
-    if scope is None or client.location != scope.execution.worker.db.location:
+    if scope is None or client.location != scope.execution.runner.database.location:
         return attempt()
-    execution = scope.execution
-    return outages.outlast(
-        attempt, execution.run_id, lambda: scope.told or execution.leaving is not None
-    )
+    return outages.outlast(attempt, scope.execution.run_id, scope.should_end)
 
 
 def send(client: Client, label: str, arguments: object, command: Change) -> Any:
@@ -156,7 +154,7 @@ def _watch(
 
 def refuse_waiting_in_a_step(client: Client) -> None:
     scope = CURRENT.get()
-    if scope and scope.step is not None and scope.execution.worker.db.name == client.db.name:
+    if scope and scope.step is not None and _is_database_of(scope.execution, client):
         raise GivewayError(
             "A step cannot wait for a run: it would keep its slot, and could deadlock. "
             "Wait in the flow, which lends its slot."
@@ -181,9 +179,16 @@ def _refuse_secrets(label: str, command: Change) -> None:
         secrets.refuse(command, f"The call {label!r}")
 
 
+def _is_database_of(execution: Execution, client: Client) -> bool:
+    database = execution.runner.database
+    if client.location == database.location:
+        return True  # with no need to open it
+    return database.name == patiently(client, lambda: client.db.name)
+
+
 def _require_same_database(inside: calls.Port, client: Client) -> None:
-    here = inside.execution.worker.db.name
-    if here != patiently(client, lambda: client.db.name):
+    here = inside.execution.runner.database.name
+    if not _is_database_of(inside.execution, client):
         raise GivewayError(
             f"This run is in {here}, and cannot lend to or replay runs in {client.db.name}. "
             "Use the other database from a step."

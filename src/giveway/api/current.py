@@ -27,20 +27,20 @@ class Current:
     def step_key(self) -> str:
         """The same on every attempt at this call of this step: an idempotency key."""
         call = f"{self._scope.step} {self._scope.digest}"
-        name = f"{self._execution.worker.database_id} {self.run_id} {call}"
+        name = f"{self._execution.runner.database.id} {self.run_id} {call}"
         return hashlib.blake2b(name.encode(), digest_size=16).hexdigest()
 
     @property
     def stopping(self) -> bool:
         """True once this code has been asked to end. It is interrupted a few seconds later."""
-        return self._scope.told or self._execution.leaving is not None
+        return self._scope.should_end()
 
     def progress(self, done: float, total: float | None = None) -> None:
         try:
             progress = _number(done), None if total is None else _number(total)
         except (TypeError, ValueError, OverflowError):
             raise InvalidInput(f"progress takes numbers, not {done!r} of {total!r}.") from None
-        self._execution.open_notebook().progress = progress
+        self._execution.show_progress(*progress)
 
 
 def _number(value: float) -> float:

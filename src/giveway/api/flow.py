@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypedDict, TypeVar, U
 
 import msgspec
 
-from giveway.api import awaiting, caller, dispatching, escort, importing, webhooks
+from giveway.api import awaiting, caller, dispatching, importing, plain_calls, webhooks
 from giveway.api.run import Run
 from giveway.api.signatures import Parameters, hint_of
 from giveway.common import checks, commands
 from giveway.common.catalog import FlowSpec, key_parameters
 from giveway.common.checks import Seconds
 from giveway.common.errors import InvalidInput, unknown
-from giveway.common.status import FlowStatus, OnBusy
+from giveway.common.status import FlowStatus, Isolation, OnBusy
 from giveway.common.values import Codec
 from giveway.operations import starting
 from giveway.operations.views import flows
@@ -30,6 +30,7 @@ from giveway.workers.scope import CURRENT
 if TYPE_CHECKING:
     from giveway.api.app import App
     from giveway.api.step import Step
+    from giveway.workers.code import StepCode
     from giveway.workers.tracing import Tracer
 
 P = ParamSpec("P")
@@ -47,6 +48,8 @@ class FlowOptions(TypedDict, total=False):
     retries: int
     backoff: Seconds
     timeout: Seconds
+    cleanup_timeout: Seconds
+    isolation: Isolation | str
     version: str
     cron: str
     tz: str
@@ -90,13 +93,13 @@ class Starter(Generic[P, R]):
         caller.waiting_port("call", awaited=False)
         caller.refuse_waiting_in_a_step(self._flow.app.client)
         run = self.start(*args, **kwargs)
-        return run.result() if CURRENT.get() else escort.result(run)
+        return run.result() if CURRENT.get() else plain_calls.result(run)
 
     @awaiting.required
     async def acall(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         caller.refuse_waiting_in_a_step(self._flow.app.client)
         run = await self.astart(*args, **kwargs)
-        return await (run.aresult() if CURRENT.get() else escort.aresult(run))
+        return await (run.aresult() if CURRENT.get() else plain_calls.aresult(run))
 
     def _each(self, calls: Iterable[Mapping[str, Any]]) -> list[str]:
         stored = []
@@ -161,6 +164,9 @@ class Flow(Starter[P, R]):
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise InvalidInput(f"Flow {self.name!r} is a generator. A flow returns its result.")
         self.backoff = checks.seconds("backoff", options.get("backoff", 1))
+        self.cleanup_timeout = checks.seconds(
+            "cleanup_timeout", options.get("cleanup_timeout", 300)
+        )
         hint = functools.partial(hint_of, function)
         self.parameters = Parameters(self.name, inspect.signature(function), hint)
         self.spec = self._spec(options)
@@ -230,6 +236,13 @@ class Flow(Starter[P, R]):
         body = functools.partial(self.function, **self.parameters.load(params))
         return functools.partial(awaiting.achecked if self.is_async else awaiting.checked, body)
 
+    def warm_up(self) -> None:
+        _ = self.results.adapter, self.parameters.codec.adapter
+
+    def step_named(self, name: str) -> StepCode | None:
+        step = self.app.steps.get(name)
+        return None if step is None else step.code
+
     def _send(self, verb: str, command: commands.Change) -> None:
         caller.send(self.app.declared_client(), f"{verb} flow", self.name, command)
 
@@ -255,6 +268,7 @@ class Flow(Starter[P, R]):
             version=given("version", checks.name),
             file=checks.storable(str(Path(code.co_filename).resolve())) if code else None,
             summary=checks.storable((inspect.getdoc(self.function) or "").partition("\n")[0]),
+            isolation=given("isolation", functools.partial(checks.choice, kind=Isolation)),
         )
 
     def _key_defaults(self, key: str | None) -> str:

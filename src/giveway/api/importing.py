@@ -10,18 +10,18 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 
-from giveway.common import exiting
+from giveway.common import exiting, sources
 from giveway.common.errors import GivewayError, InvalidInput
 from giveway.workers import failures
 
 _IS_LOADING = ContextVar("is_loading", default=False)
 
 
-class _Uncached(SourceFileLoader):
+class Uncached(SourceFileLoader):
     """Cached bytecode would miss an edit that keeps the file's size, within the same second."""
 
     def get_code(self, fullname: str) -> CodeType:
-        return self.source_to_code(self.get_data(self.path), self.path)
+        return self.source_to_code(sources.read(self.path), self.path)
 
 
 @contextmanager
@@ -112,7 +112,7 @@ def _file_of(module: object) -> object:
 def _execute(file: Path, names: list[str]) -> ModuleType:
     if file.suffix.lower() != ".py":
         raise InvalidInput("Expected a .py, .yaml or .yml file.")
-    loader = _Uncached(names[0], str(file))
+    loader = Uncached(names[0], str(file))
     spec = importlib.util.spec_from_file_location(names[0], file, loader=loader)
     assert spec is not None
     module = sys.modules[names[0]] = importlib.util.module_from_spec(spec)

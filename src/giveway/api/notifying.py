@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import os
 import re
-import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
 
     from giveway.api.app import App
     from giveway.api.subscribers import Notice
-    from giveway.workers.worker import Worker
 
 log = logging.getLogger("giveway")
 
@@ -42,8 +40,8 @@ _TYPES = {
     "done": "success",
 }
 _MAX_TEXT = 500  # characters of an error or a question
-_LAST_REPORT = 10.0  # seconds that a leaving worker waits for a message on its way
 _STALL_POLL = 30.0  # seconds, at most
+_SELDOM = 86_400.0
 
 
 class Notification(NamedTuple):
@@ -83,6 +81,7 @@ class Notifier:
         self._app, self._url, self._name = app, url, name
         # It has a subscriber's row, which says who watches, and when the last reported stall began.
         self.stall_mark = f"{app.project}/{name}/stalled"
+        self.every = min(self._stalled_after / 4, _STALL_POLL) if "stalled" in self._on else _SELDOM
 
     def hear(self, notice: Notice) -> None:
         kind = notice.data["status"] if notice.kind == "run_ended" else notice.kind
@@ -112,23 +111,6 @@ class Notifier:
         if not is_sent:
             raise GivewayError(f"The service of {self._name!r} did not take {title!r}.")
 
-    def attend(self, worker: Worker) -> None:
-        """Watch for stalls until the worker has left."""
-        leaving, reporting = threading.Event(), threading.Lock()
-
-        def leave() -> None:
-            leaving.set()
-            if reporting.acquire(timeout=_LAST_REPORT):  # or the next worker would repeat it
-                reporting.release()
-
-        worker.closing.callback(leave)
-        threading.Thread(
-            target=self._watch,
-            args=(worker.id, leaving, reporting),
-            name="giveway-stalls",
-            daemon=True,
-        ).start()
-
     @cached_property
     def _services(self) -> Apprise | None:
         """Not loaded with the flows, which every command imports."""
@@ -141,20 +123,15 @@ class Notifier:
         log.error("Apprise cannot use the URL of %r, so it will send nothing.", self._name)
         return None
 
-    def _watch(self, worker_id: str, leaving: threading.Event, reporting: threading.Lock) -> None:
+    def report_stalls(self, worker_id: str) -> None:
+        """It is called every so often, and at a worker's start, which so finds a wrong URL."""
         if self._services is None or "stalled" not in self._on:
             return
-        while not leaving.wait(min(self._stalled_after / 4, _STALL_POLL)):
-            try:
-                with reporting:
-                    self._report_stalls(worker_id)
-            except GivewayError as error:
-                log.warning("A stall may go unreported for now: %s", error)
-
-    def _report_stalls(self, worker_id: str) -> None:
         client, now = self._app.client, time.time()
         with client.reading() as sql:
-            mark = places.places(sql)[self.stall_mark].delivered
+            if (place := places.places(sql).get(self.stall_mark)) is None:
+                return  # the scheduler has yet to hear of it
+        mark = place.delivered
         found = stalled.queues(client, self._app.project, mark, now - self._stalled_after)
         if not found or client.send(Delivered(self.stall_mark, worker_id, mark)) != mark:
             return  # or another worker reports them

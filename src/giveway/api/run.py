@@ -207,6 +207,7 @@ async def _gather(
         raise InvalidInput("gather takes one list of runs: `gather([a, b])`.")
     handles = list(given)
     seconds = checks.optional_seconds("timeout", timeout)
+    release = checks.flag("release", release)
     for run in handles:
         if not isinstance(run, Run):
             raise InvalidInput(

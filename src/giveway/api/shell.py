@@ -15,7 +15,7 @@ from giveway.common.checks import Seconds
 from giveway.common.errors import InvalidInput
 from giveway.common.values import Codec
 from giveway.workers import calls, shell, spawning
-from giveway.workers.code import StepCode
+from giveway.workers.code import StepCode, ValueOrError
 from giveway.workers.scope import CURRENT
 from giveway.workers.shell import Command
 
@@ -77,7 +77,7 @@ def _code(name: str | None, retries: int, backoff: Seconds) -> StepCode:
     )
 
 
-def _unwrap(came: calls.Came) -> str:
+def _unwrap(came: ValueOrError) -> str:
     output, error = came
     if error is not None:
         raise error
@@ -115,7 +115,7 @@ def _environment(command: Command) -> dict[str, str]:
     if (scope := CURRENT.get()) is not None:
         order, run = scope.execution.order, Current(scope)
         env |= {
-            "GIVEWAY_DB": scope.execution.worker.db.location,
+            "GIVEWAY_DB": scope.execution.runner.database.location,
             "GIVEWAY_PROJECT": order.project,
             "GIVEWAY_RUN_ID": str(run.run_id),
             "GIVEWAY_TASK_ID": "" if order.task_id is None else str(order.task_id),

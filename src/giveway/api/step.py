@@ -31,6 +31,7 @@ class StepOptions(TypedDict, total=False):
     timeout: Seconds | None
     on: Literal["thread", "process", "dask"]
     limit: str | None
+    cleanup: "Step[..., Any] | None"
 
 
 class Step(Generic[P, R]):
@@ -45,6 +46,17 @@ class Step(Generic[P, R]):
         self._backoff = checks.seconds("backoff", options.get("backoff", 1))
         self._timeout = checks.optional_seconds("timeout", options.get("timeout"))
         self._limit = options.get("limit")
+        self._cleanup = cleanup = options.get("cleanup")
+        if cleanup is not None and not isinstance(cleanup, Step):
+            raise InvalidInput(f"cleanup must be a step, made with @app.step, not {cleanup!r}.")
+        if cleanup is not None:
+            try:
+                inspect.signature(cleanup.function).bind(None)
+            except TypeError as error:
+                raise InvalidInput(
+                    f"The cleanup {cleanup.name!r} is called with the result of step {self.name!r} "
+                    f"as its one argument, and cannot be: {error}."
+                ) from None
         self._place = options.get("on", "thread")
         if self._place not in (places := ["thread", *PLACES]):
             raise InvalidInput(f"on must be one of {', '.join(places)}, not {self._place!r}.")
@@ -100,6 +112,9 @@ class Step(Generic[P, R]):
             raise error
         return value
 
+    def warm_up(self) -> None:
+        _ = self.code
+
     @cached_property
     def code(self) -> StepCode:
         results = Codec(hint_of(self.function, "return"), f"The result of step {self.name!r}")
@@ -113,6 +128,7 @@ class Step(Generic[P, R]):
             self._backoff,
             self._timeout,
             None if self._limit is None else self.app.limit_named(self._limit),
+            None if self._cleanup is None else self._cleanup.code,
         )
         if self._place == "thread":
             return code

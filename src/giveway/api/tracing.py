@@ -33,7 +33,7 @@ from giveway.workers import failures, outages
 if TYPE_CHECKING:
     from giveway.api.app import App
     from giveway.api.subscribers import Notice
-    from giveway.workers.calls import Came
+    from giveway.workers.code import ValueOrError
     from giveway.workers.execution import Execution
     from giveway.workers.scope import Scope
 
@@ -126,7 +126,7 @@ class Spans:
                 _fail(span, report.error or "")
             return report
 
-    async def step(self, scope: Scope, body: Awaitable[Came]) -> Came:
+    async def step(self, scope: Scope, body: Awaitable[ValueOrError]) -> ValueOrError:
         name = scope.step or ""
         attributes = {
             "giveway.run.id": scope.execution.run_id,
@@ -135,7 +135,7 @@ class Spans:
         }
         with self._current(f"step {name.rpartition('#')[0]}", attributes) as span:
             value, error = await body
-            if error is not None and scope.execution.leaving is None:
+            if error is not None and not scope.execution.is_ending(scope):
                 _fail(span, failures.headline(error))
             return value, error
 

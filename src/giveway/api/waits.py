@@ -1,6 +1,7 @@
 """Waits other than for runs. Each pauses the run; `release=True` gives up its queue slot."""
 
 import json
+import threading
 import time
 from typing import Any, TypeVar, overload
 
@@ -15,7 +16,7 @@ from giveway.common.status import Role, WaitKind
 from giveway.common.values import Codec, digest
 from giveway.workers import calls
 from giveway.workers.calls import complete
-from giveway.workers.scope import CURRENT
+from giveway.workers.scope import CURRENT, Interrupt
 
 T = TypeVar("T")
 
@@ -116,6 +117,7 @@ async def aask(
 async def _sleep(given: Seconds, release: bool, *, awaited: bool) -> None:
     # "Until then" is often worked out from the clock, and may have passed.
     seconds = checks.seconds("The time to sleep", checks.not_negative(given))
+    release = checks.flag("release", release)
     port = caller.waiting_port("sleep", awaited=awaited)
     if port is not None:
         await calls.wait(port, WaitSpec("sleep", WaitKind.SLEEP, "", release, seconds))
@@ -124,9 +126,17 @@ async def _sleep(given: Seconds, release: bool, *, awaited: bool) -> None:
 
         await asyncio.sleep(seconds)
     else:
-        until = time.monotonic() + seconds
-        while (left := until - time.monotonic()) > 0:
-            time.sleep(left if CURRENT.get() is None else min(left, _NAP))
+        _sleep_in_pieces(seconds)
+
+
+def _sleep_in_pieces(seconds: float) -> None:
+    scope, until = CURRENT.get(), time.monotonic() + seconds
+    while (left := until - time.monotonic()) > 0:
+        time.sleep(left if scope is None else min(left, _NAP))
+        if scope is not None and scope.should_end():
+            scope.raise_if_late()
+            if scope.late_since is not None and scope.thread != threading.get_ident():
+                raise Interrupt  # on a thread that the step has begun
 
 
 async def _tasks(
@@ -134,6 +144,7 @@ async def _tasks(
 ) -> list[Task]:
     port = caller.flow_port(call, awaited=awaited)
     seconds = checks.optional_seconds("timeout", timeout)
+    release = checks.flag("release", release)
     if port.execution.order.task_id is None:
         return []  # so one flow serves tasks and plain starts alike
     spec = WaitSpec(call, kind, "", release, seconds, parallel=bool(parallel))
@@ -160,6 +171,7 @@ async def _ask(
         "schema": codec.schema(),
     }
     seconds = checks.optional_seconds("timeout", timeout)
+    release = checks.flag("release", release)
     while True:
         spec = WaitSpec("ask", WaitKind.ASK, digest(question), release, seconds)
         spec.question = json.dumps(asked)

@@ -34,7 +34,7 @@ def main(listener_fd: int, flows: str | None, root_path: str) -> None:
     application = app.build(Service(loaded.client, code, loaded.broken), root_path)
     site.attach(application)
     threading.Thread(target=_report_edits, args=(sources, keeper), daemon=True).start()
-    Server(application, lambda: keeper.report(lifeline.WORKING, "")).run([listener])
+    Server(application, lambda: keeper.report(lifeline.WORKING)).run([listener])
 
 
 def _load(flows: str | None, db: str) -> loading.Loaded:
@@ -47,8 +47,8 @@ def _load(flows: str | None, db: str) -> loading.Loaded:
 def _report_edits(sources: Sources, keeper: lifeline.Lifeline) -> None:
     while True:
         time.sleep(sources.rest())
-        if (change := sources.change()) is not None:
-            keeper.report(lifeline.OUTDATED, change)
+        if sources.has_changed():
+            keeper.report(lifeline.OUTDATED)
 
 
 if __name__ == "__main__":

@@ -2,15 +2,23 @@
 
 import json
 import os
+import resource
 import socket
 import sys
 
 
-def worker(flows: str | None, db: str | None, queues: list[str] | None, grace: float) -> list[str]:
+def template(flows: str | None, db: str | None, *, is_escort: bool = False) -> list[str]:
     if db:
         # It may hold a password, and every user of the machine can read a command line.
         os.environ["GIVEWAY_DB"] = db
-    return _command("giveway.cli.child", flows, queues, grace)
+    descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]  # before the supervisor raises it
+    return _command("giveway.cli.template", "template", flows, is_escort, descriptors)
+
+
+def importing_runner(
+    flows: str | None, is_escort: bool, snapshot: int, fds: list[int]
+) -> list[str]:
+    return _command("giveway.cli.template", "runner", flows, is_escort, snapshot, fds)
 
 
 def http(listener: socket.socket, flows: str | None, root_path: str) -> list[str]:
@@ -19,4 +27,5 @@ def http(listener: socket.socket, flows: str | None, root_path: str) -> list[str
 
 def _command(module: str, *arguments: object) -> list[str]:
     # -P: a file of the user's named like one of our imports must not stand in for it.
-    return [sys.executable, "-P", "-m", module, json.dumps(arguments)]
+    # -u: what Python and C code print must reach the log at once, and before a crash.
+    return [sys.executable, "-P", "-u", "-m", module, json.dumps(arguments)]

@@ -92,4 +92,9 @@ Logging = Annotated[
         envvar="GIVEWAY_LOG_FORMAT", case_sensitive=False, help="How to write the log on stderr."
     ),
 ]
-Processes = Annotated[int, typer.Option(min=1, max=256, help="Processes that execute flows.")]
+Processes = Annotated[
+    int, typer.Option(min=1, max=256, help="Shared runners: processes that take many runs at once.")
+]
+MaxRunners = Annotated[
+    int, typer.Option(min=0, metavar="N", help="Runs that get a process each. Further ones share.")
+]

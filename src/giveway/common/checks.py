@@ -45,6 +45,12 @@ def whole(option: str, value: object, least: int = 0) -> int:
     return value
 
 
+def flag(option: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidInput(f"{option} must be True or False, not {_show(value)}.")
+    return value
+
+
 def priority(value: object) -> int:
     return whole("priority", value, -MAX_NUMBER)
 

@@ -150,6 +150,7 @@ class Delivered(Message):
     subscriber: str
     worker_id: str
     up_to: int
+    lets_go: bool = False  # another worker may call it from now on
 
 
 class Refuse(Message):

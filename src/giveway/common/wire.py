@@ -12,6 +12,8 @@ from giveway.common.reports import AnyReport
 
 T = TypeVar("T")
 
+PROTOCOL = 3  # rises whenever a message changes
+
 
 class Request(Struct, array_like=True, gc=False):
     seq: int
@@ -19,6 +21,7 @@ class Request(Struct, array_like=True, gc=False):
     # With `seq`, this names the command for good, so that sending it again is safe.
     client: int = 0
     resent: bool = False
+    protocol: int = 0  # its sender's
 
 
 class Reply(Message):
@@ -78,8 +81,27 @@ _LENGTH = struct.Struct("<I")
 _encode = msgspec.msgpack.Encoder().encode
 
 
-def frame(message: Request | Downstream) -> bytes:
-    body = _encode(message)
+class Unreadable(Struct):
+    """Stands for a frame that does not hold what was expected."""
+
+    cause: str
+    seq: int  # 0 unless it begins as a request does
+    protocol: int
+
+
+class _Envelope(Struct, array_like=True):
+    seq: int
+    body: msgspec.Raw
+    client: int = 0
+    resent: bool = False
+    protocol: int = 0
+
+
+def frame(message: Struct) -> bytes:
+    try:
+        body = _encode(message)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise errors.InvalidInput(f"An argument or option cannot be sent: {error}.") from None
     return _LENGTH.pack(len(body)) + body
 
 
@@ -90,18 +112,41 @@ class Unframer(Generic[T]):
         self._decode = decoder.decode
         self._buffer = bytearray()
 
-    def feed(self, chunk: bytes) -> list[T]:
+    def feed(self, chunk: bytes) -> list[T | Unreadable]:
         buffer = self._buffer
         buffer += chunk
-        messages, start, size = [], 0, len(buffer)
+        messages: list[T | Unreadable] = []
+        start, size = 0, len(buffer)
         while start + 4 <= size:
             end = start + 4 + _LENGTH.unpack_from(buffer, start)[0]
             if end > size:
                 break
-            messages.append(self._decode(buffer[start + 4 : end]))
+            try:
+                messages.append(self._decode(buffer[start + 4 : end]))
+            except (ValueError, RecursionError) as error:
+                messages.append(_unreadable(buffer[start + 4 : end], error))
             start = end
         del buffer[:start]
         return messages
+
+
+def _unreadable(body: bytearray, error: Exception) -> Unreadable:
+    try:
+        envelope = msgspec.msgpack.decode(body, type=_Envelope)
+    except (ValueError, RecursionError):
+        return Unreadable(str(error), 0, PROTOCOL)
+    return Unreadable(str(error), envelope.seq, envelope.protocol)
+
+
+def protocol_error(theirs: int) -> errors.Refused:
+    return errors.Refused(
+        f"This database is in use by two versions of giveway, with protocols {theirs or 'up to 2'} "
+        f"and {PROTOCOL}. Stop the older version's processes, and upgrade them."
+    )
+
+
+def refusal(seq: int, error: errors.GivewayError) -> Reply:
+    return Reply(seq, None, (type(error).__name__, str(error)))
 
 
 REQUESTS = msgspec.msgpack.Decoder(Request)

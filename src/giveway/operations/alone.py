@@ -1,6 +1,7 @@
 """Carrying out a command with no scheduler's help."""
 
 import time
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -59,9 +60,11 @@ def post(sql: Sql, start: Start) -> list[int]:
 def _as_scheduler(db: Database, rendezvous: Rendezvous, request: Request) -> Reply:
     from giveway.scheduler.peer import Peer
     from giveway.scheduler.scheduler import Scheduler
+    from giveway.workers import guardian
 
     peer = Peer()
-    scheduler = Scheduler(db, rendezvous.worker_is_alive, rendezvous.folder.bury)
+    bury = partial(guardian.bury, rendezvous.folder)
+    scheduler = Scheduler(db, rendezvous.worker_is_alive, bury)
     scheduler.process([(peer, request)], time.time())
     reply: Any = peer.outbox[0]
     # In the shape that it would have had over the socket.

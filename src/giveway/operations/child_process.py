@@ -39,10 +39,6 @@ class ChildProcess:
         for job in (self._listen, self._reap):
             threading.Thread(target=job, args=(tell,), daemon=True).start()
 
-    def order(self, order: bytes) -> None:
-        with suppress(OSError):  # it has ended, as `_reap` will tell
-            self._lifeline.sendall(order)
-
     def kill_group(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)

@@ -13,7 +13,7 @@ import msgspec
 from giveway.common import forking, wire
 from giveway.common.catalog import Catalog
 from giveway.common.commands import Command, Declare, IsServed, Start, Watch
-from giveway.common.errors import InvalidInput, NotFound, StorageError
+from giveway.common.errors import GivewayError, InvalidInput, NotFound, StorageError
 from giveway.common.outcomes import Verdict
 from giveway.common.status import Status
 from giveway.common.wire import Reply, Request
@@ -28,6 +28,7 @@ T = TypeVar("T")
 
 _RESULT_POLL = 0.05  # seconds between looks at a run, while there is no scheduler to tell of it
 _CANCEL_POLL = 0.5
+_MAX_CUTS = 1000  # in one request; earlier versions hang up on what they cannot read
 _OUTAGE = 60.0  # seconds for which a wait rides out a database that is down
 
 
@@ -43,13 +44,14 @@ class _Line:
 
     def next_request(self, command: Command) -> Request:
         self.seq += 1
-        return Request(self.seq, command, self.client)
+        return Request(self.seq, command, self.client, False, wire.PROTOCOL)
 
     def receive(self) -> Reply:
         assert self.sock is not None
         while chunk := self.sock.recv(wire.CHUNK):
             for reply in self._unframer.feed(chunk):
-                assert isinstance(reply, Reply)
+                if not isinstance(reply, Reply):
+                    raise GivewayError(f"The scheduler's answer cannot be read: {reply}.")
                 return reply
         raise ConnectionResetError
 
@@ -117,7 +119,7 @@ class Client:
             self._posted += 1
             return run_ids
         line = self._take_line()
-        request = line.next_request(command)
+        request, cuts = line.next_request(command), 0
         try:
             while True:
                 if self._transmit(line, request):
@@ -127,6 +129,8 @@ class Client:
                     except OSError:
                         line.drop()
                         request.resent = True
+                        if (cuts := cuts + 1) == _MAX_CUTS:
+                            raise wire.protocol_error(0) from None
                 elif (unaided := alone.carry_out(self.db, self.rendezvous, request)) is not None:
                     reply = unaided
                     if isinstance(command, Start):
@@ -210,9 +214,8 @@ class Client:
 
     def close(self) -> None:
         self.disown()
-        if self._opened is not None:
-            self.rendezvous.close()
-            self.db.close()
+        for part in reversed(self._opened or ()):
+            part.close()
 
     def disown(self) -> None:
         self._lines.clear()

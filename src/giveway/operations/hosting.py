@@ -1,22 +1,28 @@
-"""Standing for election as the scheduler, and running a worker in this process."""
+"""Standing for election as the scheduler, and connecting a worker of this process to the winner."""
 
 import logging
+import select
 import socket
 import threading
 import time
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
-from typing import Any
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
+from giveway.common import wire
 from giveway.common.catalog import Catalog
 from giveway.common.errors import StorageError
 from giveway.operations import upkeep
 from giveway.operations.client import Client
 from giveway.scheduler.scheduler import Scheduler
-from giveway.scheduler.server import Server
+from giveway.scheduler.server import LocalWorker, Server
 from giveway.store.database import Deposed
-from giveway.workers.code import FlowCode
-from giveway.workers.worker import Worker
+from giveway.workers import guardian
+
+if TYPE_CHECKING:
+    from giveway.workers.code import FlowCode
+    from giveway.workers.embedded_worker import EmbeddedWorker
 
 log = logging.getLogger("giveway")
 
@@ -38,12 +44,13 @@ class Candidate:
         self._yields = yields_to_supervisors
         self._guard = threading.Lock()
         self._term: tuple[Server, threading.Thread] | None = None
+        self._sock: socket.socket | None = None
         self._withdrawn = False
 
-    def stand(self, *, wait: bool = False) -> bool:
+    def stand(self, local: LocalWorker | None = None) -> bool:
         """Answers whether this process has just become the scheduler."""
         db, rendezvous = self._client.db, self._client.rendezvous
-        term = None if self._should_yield() else rendezvous.elect(wait=wait)
+        term = None if self._should_yield() else rendezvous.elect()
         if term is None:
             return False
 
@@ -62,40 +69,64 @@ class Candidate:
             undo.callback(term.release)
             if self._withdrawn:
                 return False
-            scheduler = self._new_scheduler(
-                term.db, rendezvous.worker_is_alive, rendezvous.folder.bury
-            )
-            server = Server(scheduler, term.listen())
+            bury = partial(guardian.bury, rendezvous.folder)
+            scheduler = self._new_scheduler(term.db, rendezvous.worker_is_alive, bury)
+            server = Server(scheduler, term.listen(), local)
             thread = threading.Thread(target=serve, name="giveway-scheduler", daemon=True)
             thread.start()
             self._term = server, thread
             undo.pop_all()
         return True
 
-    def stand_for_ever(self) -> None:
-        """Until it withdraws."""
+    def keep_connected(self, worker: LocalWorker) -> None:
+        """Connect the worker to the scheduler, or else be the scheduler, until `withdraw`."""
         said = None
         while not self._withdrawn:
             try:
-                has_won, said = self.stand(wait=True), None
-                if has_won:
-                    self.await_end_of_term()
-                    time.sleep(self._client.rendezvous.poll)
+                if (sock := self._client.rendezvous.connect()) is not None:
+                    self._sock = sock
+                    with sock, suppress(OSError):
+                        self._pass_messages(sock, worker)
+                elif self.stand(worker):
+                    self._await_end_of_term()
+                time.sleep(self._client.rendezvous.poll)
+                said = None
             except StorageError as error:
                 if str(error) != said:
                     log.warning("%s", said := str(error))
                 time.sleep(_OUTAGE_POLL)
-
-    def await_end_of_term(self) -> None:
-        if self._term is not None:
-            self._term[1].join()
 
     def withdraw(self) -> None:
         with self._guard:
             self._withdrawn = True
             if self._term is not None:
                 self._term[0].stop()
-        self.await_end_of_term()
+        if self._sock is not None:
+            with suppress(OSError):
+                self._sock.shutdown(socket.SHUT_RDWR)
+        self._await_end_of_term()
+
+    def _pass_messages(self, sock: socket.socket, worker: LocalWorker) -> None:
+        unframer, poll = wire.Unframer(wire.DOWNSTREAM), select.poll()
+        for source in (sock, worker):
+            poll.register(source, select.POLLIN)
+        requests = worker.greet()
+        while not self._withdrawn:
+            if requests:
+                sock.sendall(b"".join(map(wire.frame, requests)))
+            requests = []
+            for fd, _ in poll.poll():
+                if fd != sock.fileno():
+                    requests = worker.take()
+                elif chunk := sock.recv(wire.CHUNK):
+                    messages = unframer.feed(chunk)
+                    worker.hear([it for it in messages if not isinstance(it, wire.Unreadable)])
+                else:
+                    return
+
+    def _await_end_of_term(self) -> None:
+        if self._term is not None:
+            self._term[1].join()
 
     def _should_yield(self) -> bool:
         # Users' code on another thread of the scheduler's process makes every hand-off slow.
@@ -104,23 +135,24 @@ class Candidate:
 
 def start_worker(
     client: Client,
-    flows: Iterable[FlowCode],
+    flows: Iterable["FlowCode"],
     catalog: Catalog,
     *,
-    schedules: bool = True,
     scheduler: Callable[..., Scheduler] = Scheduler,
     **options: Any,
-) -> Worker:
-    """With `schedules`, this process is the scheduler whenever no other is. See `Worker`."""
+) -> "EmbeddedWorker":
+    """Start a worker in this process, which is the scheduler too whenever no other is."""
+    from giveway.workers.embedded_worker import EmbeddedWorker
+
     candidate = Candidate(client, yields_to_supervisors=True, scheduler=scheduler)
 
     def connect() -> socket.socket | None:
         sock = client.rendezvous.connect()
-        if sock is None and not (schedules and candidate.stand()):
+        if sock is None and not candidate.stand():
             time.sleep(client.rendezvous.poll)
         return sock
 
-    worker = Worker(client.db, client.rendezvous, connect, **options)
+    worker = EmbeddedWorker(client.db, client.rendezvous, connect, **options)
     worker.closing.callback(candidate.withdraw)
-    worker.start(flows, catalog)
+    worker.begin(flows, catalog)
     return worker

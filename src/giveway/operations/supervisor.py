@@ -1,155 +1,245 @@
-"""A supervisor schedules and stays alive, while users' code runs in its child processes.
-
-When flow files change it starts a new generation of children. The old one retires only once the
-new one works, so an edit that cannot be loaded stops nothing.
-"""
+"""A supervisor schedules, keeps time and stays alive, while users' code runs in its runners."""
 
 import logging
+import math
+import resource
+import subprocess
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 from queue import Empty, SimpleQueue
+from typing import NamedTuple
 
+from giveway.common import reports, wire
+from giveway.common.commands import LiveVersions
 from giveway.common.errors import GivewayError
-from giveway.operations import lifeline
-from giveway.operations.child_process import ENDED, ChildProcess
 from giveway.operations.client import Client
+from giveway.operations.deliveries import LAST_CALLS, Deliveries
 from giveway.operations.hosting import Candidate
+from giveway.operations.reloading import Reloader
+from giveway.workers.messages import DATABASE_VARIABLE, DRAIN_GRACE, KILL_AFTER, Loaded
+from giveway.workers.pool import TIDYING, Limits
+from giveway.workers.runner_stats import RunnerStats
+from giveway.workers.supervised_worker import SupervisedWorker
+from giveway.workers.template_process import News, TemplateProcess
 
 log = logging.getLogger("giveway")
 
-_KILL_AFTER = 10.0  # seconds past the grace period
-_STEADY_AFTER = 10.0  # a child that lived this long is restarted at once
-_MAX_RESTART_DELAY = 5.0
-
-News = tuple["_Child", str, str]  # who, one of the lifeline's kinds or `ENDED`, and the text
+_LAST_WORDS = 5.0  # seconds that leaving may wait for a scheduler
+_LOOK_AT_VERSIONS = 2.0  # seconds
+_MAX_DESCRIPTORS = 65_536
 
 
-class _Child(ChildProcess):
-    def __init__(self, command: list[str], generation: int, tell: Callable[[News], None]) -> None:
-        self.generation = generation
-        self.began = time.monotonic()
-        self.may_have_runs = False
-        self.is_retiring = False
-        super().__init__(command, tell)
-
-    def begin(self) -> None:
-        self.may_have_runs = True
-        self.order(lifeline.BEGIN)
-
-    def retire(self) -> None:
-        self.is_retiring = True
-        if self.may_have_runs:
-            self.order(lifeline.RETIRE)
-        else:
-            self.kill_group()
+class Options(NamedTuple):
+    command: list[str]  # starts a template
+    flows: str | None  # their place, for messages
+    limits: Limits = Limits()
+    queues: list[str] | None = None
+    grace: float = DRAIN_GRACE
+    escorts: int | None = None  # the run that it is brought along for
 
 
 class Supervisor:
-    def __init__(self, command: list[str], processes: int, grace: float) -> None:
-        """`command` starts a process that takes hold of a `Lifeline` and then works."""
-        self._command, self._processes, self._grace = command, processes, grace
-        self._children: list[_Child] = []
-        self._news: SimpleQueue[News | None] = SimpleQueue()  # None is a request to stop
-        self._location = ""
-        self._newest = 0  # generations
-        self._working = 0
-        self._last_change = ""
-        self._restart_delay = 0.0
+    def __init__(self, options: Options, client: Client | None = None) -> None:
+        """Without `client`, the flows say which database is meant."""
+        self._options, self._client = options, client
+        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._hear: Callable[[TemplateProcess, News], None] = lambda *_: None
+        self._stops = 0
+        self._failure: Exception | None = None
+        self._is_greeted = False
 
-    def stop(self) -> None:
-        """Drain; a second call stops waiting for that. Safe in a signal handler."""
-        self._news.put(None)
+    def stop(self, grace: float | None = None) -> None:
+        """Drain; a second call stops waiting for that. It is safe in a signal handler."""
+        if grace is not None:
+            self._options = self._options._replace(grace=grace)
+        self._stops += 1
+        self._wake()
 
     def run(self, on_ready: Callable[[Client], None]) -> None:
-        try:
-            self._start_generation()
-            if (first := self._news.get()) is None:
-                return
-            if first[1] != lifeline.DATABASE:
-                raise GivewayError("The worker process ended before it had loaded the flows.")
-            self._location = first[2]
-            self._supervise(Client(self._location), first[0], on_ready)
-        finally:
-            for child in self._children:
-                child.kill_group()
-
-    def _supervise(self, client: Client, first: _Child, on_ready: Callable[[Client], None]) -> None:
-        candidate = Candidate(client, yields_to_supervisors=False)
-        with ExitStack() as leaving:
-            leaving.callback(candidate.withdraw)
-            leaving.enter_context(client.rendezvous.supervising())
-            threading.Thread(target=candidate.stand_for_ever, daemon=True).start()
-            first.begin()
-            on_ready(client)
-            while (news := self._news.get()) is not None:
-                self._hear(*news)
-            self._drain()
-
-    def _hear(self, child: _Child, kind: str, text: str) -> None:
-        if kind == ENDED:
-            self._bury(child)
-            if not child.is_retiring:
-                self._replace(child, text)
-        elif child.is_retiring:
-            pass
-        elif kind == lifeline.DATABASE and text == self._location:
-            child.begin()
-        elif kind == lifeline.DATABASE:
-            log.warning("The flows name another database now. Restart this command to use it.")
-            child.kill_group()
-        elif kind == lifeline.WORKING and child.generation > self._working:
-            self._working = child.generation
-            self._retire(lambda generation: generation < self._working)
-            log.info(text if self._working == 1 else f"Reloaded. {text}")
-        elif kind == lifeline.OUTDATED and text != self._last_change:
-            self._last_change = text
-            self._retire(lambda generation: generation > self._working)
-            self._start_generation()
-
-    def _replace(self, dead: _Child, fate: str) -> None:
-        if dead.generation > self._working > 0:
-            self._retire(lambda generation: generation > self._working)
-            log.warning(
-                "The changed flows were not loaded (%s). Going on with the earlier ones.", fate
-            )
+        _allow_more_descriptors()
+        if (template := self._first_template()) is None:
             return
-        is_steady = time.monotonic() - dead.began > _STEADY_AFTER
-        longer = min(self._restart_delay * 2 + 0.05, _MAX_RESTART_DELAY)
-        self._restart_delay = 0.0 if is_steady else longer
-        log.warning("A worker process ended (%s). Starting another.", fate)
-        time.sleep(self._restart_delay)
-        self._spawn(dead.generation)
+        with ExitStack() as leaving:
+            leaving.callback(template.close)
+            client = self._client = self._client or Client(template.loaded.database or "")
+            self._open(client, leaving)
+            self._reloader.adopt(template)
+            threading.Thread(
+                target=self._candidate.keep_connected,
+                args=(self._worker,),
+                name="giveway-link",
+                daemon=True,
+            ).start()
+            # It may wait for another process, while runs need their time kept.
+            threading.Thread(target=self._greet, args=(on_ready, client), daemon=True).start()
+            self._work_until(lambda: bool(self._stops or self._failure))
+            self._leave()
+        if self._failure is not None:
+            raise self._failure
 
-    def _retire(self, is_over: Callable[[int], bool]) -> None:
-        for child in self._children:
-            if is_over(child.generation) and not child.is_retiring:
-                child.retire()
+    def _open(self, client: Client, leaving: ExitStack) -> None:
+        options, is_escort = self._options, self._options.escorts is not None
+        worker = self._worker = SupervisedWorker(
+            client.db,
+            client.rendezvous,
+            self._wake,
+            limits=options.limits,
+            queues=options.queues,
+            escorts=options.escorts,
+            echo=not is_escort,
+        )
+        worker.on_hello = lambda reply: self._jobs.put(partial(self._take_hello, reply))
+        leaving.callback(worker.close)
+        leaving.callback(worker.presence.close)
+        leaving.callback(worker.guardian.close)
+        worker.presence.open(worker.guardian.ensure_process)
+        self._stats = leaving.enter_context(closing(RunnerStats(worker)))
+        self._deliveries = Deliveries(client, worker.id, worker.call_subscriber)
+        self._reloader = Reloader(
+            worker, self._deliveries, self._start_template, client.location, options.flows
+        )
+        leaving.callback(self._reloader.kill)
+        self._hear = self._reloader.hear
+        self._candidate = Candidate(client, yields_to_supervisors=is_escort)
+        leaving.callback(self._candidate.withdraw)
+        if not is_escort:
+            leaving.enter_context(client.rendezvous.supervising())
+        self._looks_at_versions = 0.0
 
-    def _drain(self) -> None:
-        for child in self._children:
-            if child.may_have_runs:
-                child.process.terminate()
-            else:
-                child.kill_group()
-        deadline = time.monotonic() + self._grace + _KILL_AFTER
-        with suppress(Empty):
-            while self._children:
-                news = self._news.get(timeout=max(deadline - time.monotonic(), 0))
-                if news is None:
-                    break
-                if news[1] == ENDED:
-                    self._bury(news[0])
+    def _first_template(self) -> TemplateProcess | None:
+        """Wait until it is known which database is meant. Answers None if stopped before that."""
+        heard: list[News] = []
+        template = self._start_template()
+        self._hear = lambda its, news: heard.append(news) if its is template else None
+        try:
+            while not self._stops:
+                self._jobs.get()()
+                news = heard.pop() if heard else None
+                if isinstance(news, str):
+                    raise GivewayError(f"Importing the flows ended their process with {news}.")
+                if isinstance(news, Loaded):
+                    if news.error is not None:
+                        raise GivewayError(news.error)
+                    if news.database is not None or self._client is not None:
+                        template.loaded = news
+                        return template
+                    for file, error in news.catalog.broken.items():
+                        log.error("%s does not load: %s", file, error)
+                    log.error(
+                        "The flows name their database, so this waits until one of them loads."
+                    )
+                elif news is not None:
+                    template.close()
+                    template = self._start_template()
+        except BaseException:
+            template.close()
+            raise
+        template.close()
+        return None
 
-    def _start_generation(self) -> None:
-        self._newest += 1
-        for _ in range(self._processes):
-            self._spawn(self._newest)
+    def _start_template(self) -> TemplateProcess:
+        def tell(template: TemplateProcess, news: News) -> None:
+            self._jobs.put(lambda: self._hear(template, news))
 
-    def _spawn(self, generation: int) -> None:
-        self._children.append(_Child(self._command, generation, self._news.put))
+        # The database is not an argument, since a URL's password would show in `ps`.
+        variables = {} if self._client is None else {DATABASE_VARIABLE: self._client.location}
+        stdin = subprocess.DEVNULL if self._options.escorts is None else None
+        return TemplateProcess(self._options.command, variables, tell, stdin=stdin)
 
-    def _bury(self, child: _Child) -> None:
-        self._children.remove(child)
-        child.bury()
+    def _greet(self, on_ready: Callable[[Client], None], client: Client) -> None:
+        try:
+            on_ready(client)
+        except Exception as error:
+            self._failure = error
+            self._wake()
+
+    def _take_hello(self, reply: wire.Reply) -> None:
+        try:
+            if (protocol := reply.unwrap()) != wire.PROTOCOL:
+                raise wire.protocol_error(protocol or 0)
+        except GivewayError as error:
+            self._failure = error
+            return
+        self._stats.report_soon()
+        if not self._is_greeted:
+            self._is_greeted = True
+            self._reloader.serve_subscribers()
+            if self._options.escorts is None:
+                log.info("%s", self._reloader.summary())
+
+    def _work_until(self, is_done: Callable[[], bool], seconds: float = math.inf) -> None:
+        deadline = time.monotonic() + seconds
+        while not is_done() and (left := deadline - time.monotonic()) > 0:
+            rests = [left, self._worker.tick(), self._reloader.tick(), self._look_at_versions()]
+            self._stats.tick()
+            rest = min(each for each in rests if each is not None)
+            with suppress(Empty):
+                self._jobs.get(timeout=None if rest == math.inf else rest)()
+
+    def _look_at_versions(self) -> float | None:
+        """Ask now and then whether older versions still have runs."""
+        client = self._client
+        if client is None or not self._worker.versions.has_older:
+            return None
+
+        def ask() -> None:
+            with suppress(GivewayError):
+                live = [tuple(version) for version in client.send(LiveVersions())]
+                self._jobs.put(partial(self._reloader.drop_older, live))
+            self._looks_at_versions = time.monotonic() + _LOOK_AT_VERSIONS
+
+        if time.monotonic() >= self._looks_at_versions:
+            self._looks_at_versions = math.inf
+            threading.Thread(target=ask, daemon=True).start()
+        return _LOOK_AT_VERSIONS
+
+    def _leave(self) -> None:
+        worker = self._worker
+        self._reloader.stop_loading()
+        with worker.lock:
+            worker.draining = True
+            worker.tell(reports.Drain())
+            worker.reroute()
+        self._work_until(lambda: worker.is_idle or self._stops > 1, self._options.grace)
+        worker.end_all()
+        self._work_until(lambda: worker.is_idle, 2 * KILL_AFTER + TIDYING)
+        if self._stops <= 1:
+            self._await(lambda done: _on_a_thread(self._deliveries.close, done), LAST_CALLS + 1)
+        self._deliveries.serve([])
+        worker.kill_busy_runners()
+        self._work_until(self._reloader.close, TIDYING + KILL_AFTER)
+        if self._is_greeted and not worker.pool.runners:
+            self._await(lambda done: worker.tell(reports.Gone(), lambda _: done()), _LAST_WORDS)
+
+    def _await(self, begin: Callable[[Callable[[], None]], None], seconds: float) -> None:
+        """Keep time until what `begin` starts has called the function that it is given."""
+        over: list[None] = []
+        begin(lambda: self._jobs.put(partial(over.append, None)))
+        self._work_until(lambda: bool(over), seconds)
+
+    def _wake(self) -> None:
+        self._jobs.put(_nothing)
+
+
+def _nothing() -> None:
+    pass
+
+
+def _on_a_thread(job: Callable[[], None], then: Callable[[], None]) -> None:
+    def run() -> None:
+        job()
+        then()
+
+    threading.Thread(target=run, daemon=True).start()
+
+
+def _allow_more_descriptors() -> None:
+    """Each runner takes a few. Users' code gets the earlier limit back."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _MAX_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _MAX_DESCRIPTORS)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -4,7 +4,7 @@ import logging
 
 import msgspec
 
-from giveway.common import reports
+from giveway.common import reports, wire
 from giveway.common.commands import Refuse
 from giveway.common.errors import GivewayError
 from giveway.common.wire import Reply, Request
@@ -41,4 +41,4 @@ def our_fault(request: Request, error: Exception) -> GivewayError:
 
 
 def refusal(request: Request, error: GivewayError) -> Reply:
-    return Reply(request.seq, None, (type(error).__name__, str(error)))
+    return wire.refusal(request.seq, error)

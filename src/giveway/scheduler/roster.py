@@ -7,7 +7,7 @@ import msgspec
 from giveway.common import reports
 from giveway.common.catalog import Catalog
 from giveway.common.commands import Declare
-from giveway.common.wire import Forget
+from giveway.common.wire import PROTOCOL, Forget
 from giveway.kernel import pauses, workforce
 from giveway.kernel.model import Worker
 from giveway.kernel.state import Order, State
@@ -56,7 +56,8 @@ class Roster:
     def lapsed(self) -> list[Peer]:
         return [peer for worker_id, peer in self.peers.items() if not self._is_alive(worker_id)]
 
-    def take(self, ledger: Ledger, peer: Peer, report: reports.Report) -> None:
+    def take(self, ledger: Ledger, peer: Peer, report: reports.Report) -> int | None:
+        """A hello is answered with the scheduler's protocol."""
         state = ledger.state
         if isinstance(report, reports.Hello):
             for earlier, said in {**self._hellos, **self._staged}.items():
@@ -64,13 +65,13 @@ class Roster:
                     self._staged[earlier] = None
             self._join(ledger, peer, report)
             _square(ledger, state.workers[report.worker_id], report.held)
-            return
+            return PROTOCOL
         hello = self._staged.get(peer, self._hellos.get(peer))
         if hello is None:
-            return
+            return None
         if isinstance(report, reports.Runners):
             state.workers[hello.worker_id].runners = self._runners[peer] = report.runners
-            return
+            return None
         if isinstance(report, reports.Offer):
             self._join(ledger, peer, msgspec.structs.replace(hello, catalog=report.catalog))
         elif isinstance(report, reports.Drain):
@@ -86,6 +87,7 @@ class Roster:
                 self._lose(state, worker)
         if not (isinstance(report, reports.Offer) or hello.draining or hello.escorts is not None):
             self._declare_what_stays(ledger)
+        return None
 
     def _declare_what_stays(self, ledger: Ledger) -> None:
         """A worker leaves. Its code may have been older, or have had fewer schedules."""
@@ -108,8 +110,9 @@ class Roster:
 
     def _join(self, ledger: Ledger, peer: Peer, hello: reports.Hello) -> None:
         self._staged[peer] = hello
-        settings.take_in(ledger, hello.catalog)
-        if hello.escorts is None and not hello.draining:
+        stays = hello.escorts is None and not hello.draining
+        settings.take_in(ledger, hello.catalog, hello.worker_id if stays else None)
+        if stays:
             ledger.timetable.declare(ledger.sql, hello.catalog, ledger.state.now)
         workforce.join(ledger.state, _worker(hello, self._runners.get(peer, [])))
 

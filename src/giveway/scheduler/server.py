@@ -5,10 +5,11 @@ import socket
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-
-import msgspec
+from typing import Protocol
 
 from giveway.common import forking, wire
+from giveway.common.commands import Refuse
+from giveway.common.errors import GivewayError, InvalidInput
 from giveway.scheduler.peer import Batch, Peer
 from giveway.scheduler.scheduler import Scheduler
 
@@ -17,6 +18,20 @@ _SLOW_SYNC = 0.0015  # seconds; below this, two waves that take turns are as fas
 _MAX_LINGER = 0.002
 _NAP = 0.00003
 _WAVE = 3  # requests
+
+
+class LocalWorker(Protocol):
+    """A worker in the scheduler's own process. Its messages need no socket and no other thread."""
+
+    def fileno(self) -> int:
+        """Readable when `take` may have something."""
+
+    def greet(self) -> list[wire.Request]:
+        """Its hello, and all that no scheduler has answered."""
+
+    def take(self) -> list[wire.Request]: ...
+
+    def hear(self, messages: list[wire.Downstream]) -> None: ...
 
 
 class _Connection(Peer):
@@ -33,8 +48,12 @@ class _Connection(Peer):
 
 
 class Server:
-    def __init__(self, scheduler: Scheduler, listener: socket.socket) -> None:
+    def __init__(
+        self, scheduler: Scheduler, listener: socket.socket, local: LocalWorker | None = None
+    ) -> None:
         self._scheduler = scheduler
+        self._local, self._local_peer = local, Peer()
+        self._local_fd = -1 if local is None else local.fileno()
         self._listener = listener
         self._connections: dict[int, _Connection] = {}
         self._bell, self._ringer = socket.socketpair()
@@ -43,12 +62,14 @@ class Server:
         for sock in (listener, self._bell):
             sock.setblocking(False)
             self._poll.register(sock, select.POLLIN)
+        if local is not None:
+            self._poll.register(local, select.POLLIN)
         forking.disown_in_children(self)
 
     def serve(self, should_step_down: Callable[[], bool]) -> None:
         scheduler = self._scheduler
         due = 0.0
-        batch: Batch = []
+        batch = self._greet_local()
         next_tick = time.monotonic() + _TICK
         try:
             while not self._stopping:
@@ -57,8 +78,10 @@ class Server:
                     next_tick = time.monotonic() + _TICK
                     self._stopping = self._stopping or should_step_down()
                     for peer in scheduler.lapsed():
-                        assert isinstance(peer, _Connection)
-                        peer.cut()
+                        if isinstance(peer, _Connection):
+                            peer.cut()
+                        else:
+                            batch += scheduler.part_with(peer) + self._greet_local()
                     due = 0.0 if scheduler.mail.has_come() else due
                 now = time.time()
                 if batch or due <= now:
@@ -89,14 +112,21 @@ class Server:
         # Under a steady load this is the only look between batches, so it must notice hang-ups.
         batch = self._receive(0) if is_slow else []
         for peer in peers:
-            assert isinstance(peer, _Connection)
-            self._send(peer)
+            if isinstance(peer, _Connection):
+                self._send(peer)
+            elif peer is self._local_peer and self._local is not None:
+                messages, peer.outbox = peer.outbox, []
+                self._local.hear(messages)
         if is_slow and (expected := len(batch) + scheduler.let_go) >= _WAVE:
             deadline = time.monotonic() + min(scheduler.sync_time / 4, _MAX_LINGER)
             while len(batch) < expected and time.monotonic() < deadline:
                 time.sleep(_NAP)  # `poll` counts in whole milliseconds
                 batch += self._receive(0, may_part=False)
         return batch
+
+    def _greet_local(self) -> Batch:
+        self._local_peer = peer = Peer()
+        return [] if self._local is None else [(peer, request) for request in self._local.greet()]
 
     def _look(self) -> tuple[Batch, float]:
         # A connection that has closed is found so again, once its requests have their answers.
@@ -107,19 +137,25 @@ class Server:
         for fd, events in self._poll.poll(rest * 1000):
             connection = self._connections.get(fd)
             if connection is None:
-                if fd == self._listener.fileno():
+                if fd == self._local_fd and self._local is not None:
+                    batch += [(self._local_peer, request) for request in self._local.take()]
+                elif fd == self._listener.fileno():
                     self._accept()
                 continue
             if events & select.POLLOUT:
                 self._send(connection)
             try:
                 chunk = connection.sock.recv(wire.CHUNK)
-                batch += [(connection, request) for request in connection.unframer.feed(chunk)]
             except BlockingIOError:
                 continue
-            except (OSError, msgspec.DecodeError):
+            except OSError:
                 chunk = b""
                 connection.cut()
+            for request in connection.unframer.feed(chunk):
+                if type(request) is wire.Request and request.protocol == wire.PROTOCOL:
+                    batch.append((connection, request))
+                else:
+                    batch.append((connection, _refusal_of(request)))
             if not chunk and may_part:
                 self._poll.unregister(fd)
                 self._connections.pop(fd).sock.close()
@@ -152,3 +188,16 @@ class Server:
             return
         if was_backed_up != bool(unsent):
             self._poll.modify(connection.sock, select.POLLIN | (select.POLLOUT if unsent else 0))
+
+
+def _refusal_of(request: wire.Request | wire.Unreadable) -> wire.Request:
+    """Stands in for a request that cannot be read, which would be sent again until answered.
+
+    It goes through a batch, since a reply tells a worker that its earlier reports are stored.
+    """
+    error: GivewayError
+    if isinstance(request, wire.Unreadable) and request.protocol == wire.PROTOCOL:
+        error = InvalidInput(f"An argument or option has the wrong type: {request.cause}.")
+    else:
+        error = wire.protocol_error(request.protocol)
+    return wire.Request(request.seq, Refuse(type(error).__name__, str(error)))

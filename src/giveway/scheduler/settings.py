@@ -107,10 +107,9 @@ def save_project(ledger: Ledger, command: SaveProject) -> None:
 def move_subscriber(ledger: Ledger, command: Delivered) -> int | None:
     place = subscribers.places(ledger.sql)[command.subscriber]
     caller = ledger.state.workers.get(place.worker or "")
-    if caller is not None and caller.id != command.worker_id and caller.taking:
+    if caller is not None and caller.id != command.worker_id:
         return None
     delivered = max(place.delivered, command.up_to)
-    subscribers.save(
-        ledger.sql, command.subscriber, subscribers.Place(delivered, command.worker_id)
-    )
+    worker_id = None if command.lets_go else command.worker_id
+    subscribers.save(ledger.sql, command.subscriber, subscribers.Place(delivered, worker_id))
     return delivered

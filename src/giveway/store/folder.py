@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from giveway.common import forking, guardian
+from giveway.common import forking
 from giveway.common.errors import StorageError
 
 _MAX_ADDRESS = 100  # bytes; systems allow 104 or 108
@@ -45,15 +45,18 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
 
+    def lock_path(self, name: str) -> Path:
+        return self.path / f"{name}.lock"
+
     def take(self, name: str, *, shared: bool = False, wait: bool = False) -> FileLock | None:
-        lock = FileLock(self.path / f"{name}.lock")
+        lock = FileLock(self.lock_path(name))
         with _explained(self.path, "written"):
             self.path.mkdir(mode=0o700, exist_ok=True)
             return lock if lock.acquire(shared=shared, wait=wait) else None
 
     def is_held(self, name: str, *, shared: bool = False) -> bool | None:
         """None if it was never taken here. `shared` says how it is held, if it is."""
-        lock = FileLock(self.path / f"{name}.lock")
+        lock = FileLock(self.lock_path(name))
         with _explained(self.path, "read"):
             try:
                 # The other way, so that those who only look do not see each other as holders.
@@ -72,14 +75,8 @@ class RunFolder:
                 (self.path / f"{name}.{suffix}").unlink()
 
     def trees_of(self, worker_id: str) -> Path:
-        """Where a worker lists the programs that run for its steps."""
+        """Where a worker lists its runners, and the programs that run for its steps."""
         return self.path / f"worker-{worker_id}.trees"
-
-    def bury(self, worker_id: str) -> None:
-        """End what a worker has left running, before its runs and slots go to another."""
-        guardian.sweep(self.trees_of(worker_id))
-        if self.has_died(f"worker-{worker_id}"):
-            self.clear_away(f"worker-{worker_id}")
 
     def listen(self, name: str) -> socket.socket:
         """For the holder of the lock of that name alone."""

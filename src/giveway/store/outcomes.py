@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from giveway.common.outcomes import Outcome, Result
-from giveway.store.database import Sql, rows_for
+from giveway.store.database import Row, Sql, rows_for
 
 _COLUMNS = "seq, name, kind, digest, status, value, attempt, started_at, ended_at"
 
@@ -35,7 +35,18 @@ def after(sql: Sql, run_id: int, seq: int = 0, limit: int = 2**62) -> list[Outco
         WHERE run_id = ? AND seq > ? ORDER BY seq LIMIT ?""",
         (run_id, seq, limit),
     )
-    return [Outcome(*row[:4], Result(row[4]), *row[5:]) for row in rows]  # type: ignore[call-arg]
+    return list(map(_outcome, rows))
+
+
+def in_brief(sql: Sql, run_id: int, longest: int) -> list[Outcome]:
+    """All of a run's outcomes. A value of more than `longest` characters is left empty."""
+    columns = _COLUMNS.replace("value", "CASE WHEN length(value) <= ? THEN value ELSE '' END")
+    statement = f"SELECT {columns} FROM giveway_outcomes WHERE run_id = ? ORDER BY seq"
+    return list(map(_outcome, sql.rows(statement, (longest, run_id))))
+
+
+def _outcome(row: Row) -> Outcome:
+    return Outcome(*row[:4], Result(row[4]), *row[5:])  # type: ignore[call-arg]
 
 
 def last_seqs(sql: Sql, run_ids: Iterable[int]) -> dict[int, int]:

@@ -1,11 +1,13 @@
 """The seam for how a database's processes find each other, elect a scheduler and prove alive."""
 
 import socket
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Protocol
 
 from giveway.store.database import Database
 from giveway.store.folder import RunFolder
+from giveway.store.postgres.worker_lease import Lease
 
 
 class Term(Protocol):
@@ -23,7 +25,11 @@ class Term(Protocol):
 class Presence(Protocol):
     """A worker's proof of life, which outlasts its connection to any one scheduler."""
 
-    def open(self) -> None: ...
+    @property
+    def lease(self) -> Lease | None:
+        """None where the worker lives for as long as its process does."""
+
+    def open(self, on_renewal: Callable[[], None]) -> None: ...
 
     def lapses(self) -> int | None:
         """How often the worker may have been taken for dead; None if it may be so now."""
@@ -38,8 +44,8 @@ class Rendezvous(Protocol):
     def connect(self) -> socket.socket | None:
         """None when no scheduler is listening."""
 
-    def elect(self, *, wait: bool = False, briefly: bool = False) -> Term | None:
-        """With `wait` it may block, or rest before it answers None. `briefly` will not listen."""
+    def elect(self, *, briefly: bool = False) -> Term | None:
+        """None if another process has the right. One that is elected `briefly` will not listen."""
 
     def supervising(self) -> AbstractContextManager[None]: ...
 

@@ -87,7 +87,7 @@ class Harness:
                 closing.callback(app.use, app.client)
                 app.use(client)
             closing.enter_context(
-                patch.multiple(Notifier, send=self.notifications.append, attend=Mock())
+                patch.multiple(Notifier, send=self.notifications.append, report_stalls=Mock())
             )
             self._fakes = closing.enter_context(ExitStack())
             self._start()
@@ -165,11 +165,11 @@ class Harness:
     def _start(self) -> None:
         scheduler = functools.partial(ClockedScheduler, self._clock)
         self._worker = start_worker(self._loaded.client, *self._offering(), scheduler=scheduler)
-        subscribers.attend(self._worker, self._apps)
+        self._take_on_subscribers = subscribers.attend(self._worker, self._apps)
 
     def _keep_up(self) -> None:
         self._worker.offer(*self._offering())
-        subscribers.attend(self._worker, self._apps)
+        self._take_on_subscribers()
 
     def _offering(self) -> tuple[list[Flow[..., Any]], Catalog]:
         flows, catalog = self._loaded.offering()

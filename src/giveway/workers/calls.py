@@ -2,58 +2,71 @@
 
 They are written once, as coroutines over a `Port`. A blocking port never suspends, so `complete`
 can drive them from plain code with no event loop.
+
+In a run that is stopped, a call that has a stored outcome still gets it. Any other raises
+`Stopped`, unless it is made by cleanup code. So a replay meets the stop where the run did.
 """
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import msgspec
 
 from giveway.common import reports
-from giveway.common.commands import Change
-from giveway.common.errors import InvalidInput, ReplayMismatch
-from giveway.common.outcomes import CALL, STEP, Outcome, Result
+from giveway.common.commands import Change, Start
+from giveway.common.errors import InvalidInput, ReplayMismatch, Stopped
+from giveway.common.outcomes import CALL, CLEANUP, SETUP, STEP, Outcome, Result
 from giveway.common.status import WaitKind
 from giveway.common.values import digest
-from giveway.workers import failures
-from giveway.workers.code import Limit, StepCode
-from giveway.workers.execution import Execution, Leaving, next_attempt_in
-from giveway.workers.scope import CURRENT, Interrupt, Scope, Unwind
+from giveway.workers import django_connections, failures
+from giveway.workers.code import Limit, StepCode, ValueOrError, backoff_after, next_attempt_in
+from giveway.workers.execution import Execution, Owed
+from giveway.workers.messages import StepTerms
+from giveway.workers.scope import CURRENT, Interrupt, Scope
 
 T = TypeVar("T")
 
-_NAP = 0.1  # seconds between looks at whether a run that waits its turn must leave
-
-# What a step's body came to. An exception is passed as a value, since a coroutine would turn
-# `StopIteration` into something else.
-Came = tuple[Any, BaseException | None]
+_NAP = 0.1  # seconds between looks at whether a run that sleeps on its slot must end
 
 
 class Port(Protocol):
     execution: Execution
+    stop_error: type[Stopped]
 
-    async def outcome(self, name: str) -> Outcome:
-        """Deliver a stored outcome, or that of an open wait, in its turn."""
+    async def outcome(self, name: str) -> Outcome | None:
+        """Deliver a stored outcome, or that of an open wait, in its turn. None after a stop."""
 
-    async def run_blocking(self, scope: Scope, body: Callable[[], Any]) -> Came: ...
+    async def run_blocking(self, scope: Scope, body: Callable[[], Any]) -> ValueOrError: ...
+
+    async def nap(self, seconds: float) -> None:
+        """Sleep without pausing the run."""
 
     async def finish_replay(self) -> None:
         """Let other branches take their stored outcomes first, since one may cancel this one."""
 
-    async def stand_down(self) -> None:
-        """The worker drains, so this branch starts no further step. Never returns."""
+    async def await_other_steps(self) -> None:
+        """The run is stopped: wait until the steps of other branches have given in."""
+
+    async def move(self) -> None:
+        """The run goes on elsewhere, so this branch begins no further step. Never returns."""
 
 
 class Blocking:
+    stop_error = Stopped
+
     def __init__(self, execution: Execution) -> None:
         self.execution = execution
 
-    async def outcome(self, name: str) -> Outcome:
+    async def outcome(self, name: str) -> Outcome | None:
         execution = self.execution
         while name not in execution.journal.undelivered:
+            if execution.stopped:
+                execution.close_wait(name, is_over=True)
+                return None
             if execution.report_waits(pause=not execution.steps):
                 execution.await_resume()
             else:
@@ -63,15 +76,20 @@ class Blocking:
         execution.close_wait(name, is_over=True)
         return execution.journal.deliver(name)
 
-    async def run_blocking(self, scope: Scope, body: Callable[[], Any]) -> Came:
+    async def run_blocking(self, scope: Scope, body: Callable[[], Any]) -> ValueOrError:
         return run_exposed(scope, body)
+
+    async def nap(self, seconds: float) -> None:
+        time.sleep(min(seconds, _NAP))
 
     async def finish_replay(self) -> None:
         pass  # there is no other branch
 
-    async def stand_down(self) -> None:
-        self.execution.leave(Leaving.HAND_BACK, self.execution.worker.stop_grace)
-        raise Unwind
+    async def await_other_steps(self) -> None:
+        pass
+
+    async def move(self) -> None:
+        raise self.execution.hand_back()
 
 
 def complete(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -82,48 +100,46 @@ def complete(coroutine: Coroutine[Any, Any, T]) -> T:
     raise AssertionError("a blocking call was suspended")
 
 
-def run_exposed(scope: Scope, body: Callable[[], Any]) -> Came:
+def run_exposed(scope: Scope, body: Callable[[], Any]) -> ValueOrError:
     """Run a step's body on this thread, where its timeout can interrupt it."""
     outer = CURRENT.set(scope)
     try:
         try:
+            django_connections.close_old()
             scope.expose()
             return body(), None
         finally:
             scope.shield()
+            django_connections.close_old()
     except BaseException as error:
         return None, error
     finally:
         CURRENT.reset(outer)
 
 
-async def step(port: Port, code: StepCode, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Came:
+async def step(
+    port: Port, code: StepCode, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> ValueOrError:
     execution = port.execution
     execution.check()
     journal = execution.journal
     fingerprint = digest((args, kwargs))
     name = journal.name(code.name, fingerprint)
-    fresh: Came | None = None
+    fresh: ValueOrError | None = None
     while name not in journal.undelivered:
-        attempt = 1
-        if (failed := journal.failed_attempts.get(name)) is not None:
-            attempt = failed.attempt + 1
-            await _back_off(port, failed)
-        if journal.replays:
-            await port.finish_replay()
-        if code.limit is not None:
-            await _await_turn(port, code.limit)
-        if execution.worker.draining:
-            await port.stand_down()
-        journal.replays = 0
-        execution.confirm()
-        fresh = await _attempt(port, code, name, fingerprint, attempt, args, kwargs)
+        if attempt := await _prepare(port, code, name):
+            scope = Scope(execution, name, attempt, fingerprint)
+            fresh = await _attempt(port, code, scope, args, kwargs)
     outcome = await _deliver(port, name, fingerprint)
-    if fresh is not None:
-        return fresh
-    if outcome.status is Result.DONE:
-        return _load(execution, code, outcome), None
-    return None, failures.thaw(outcome.value)
+    assert outcome is not None
+    if fresh is None and outcome.status is Result.DONE:
+        fresh = _load(execution, code, outcome), None
+    value, error = fresh or (None, failures.thaw(outcome.value))
+    if error is not None and outcome.kind == CLEANUP:
+        execution.cleanup_error = error
+    elif error is None and code.cleanup is not None:
+        execution.owed.append(Owed(outcome.seq, code.cleanup, value))
+    return value, error
 
 
 async def call(port: Port, label: str, arguments: object, command: Change) -> Any:
@@ -133,28 +149,48 @@ async def call(port: Port, label: str, arguments: object, command: Change) -> An
     journal = execution.journal
     fingerprint = digest(arguments)
     name = journal.name(label, fingerprint)
-    if name not in journal.undelivered:
+    while name not in journal.undelivered:
+        if execution.stopped:
+            # An attached child would escape the stop, or hold up the end of its parent.
+            await _admit_cleanup(port, is_allowed=type(command) is not Start or command.detached)
         run, after = (execution.run_id, execution.epoch), journal.read_up_to
-        answer = execution.ask(reports.Once(*run, after, name, fingerprint, command))
-        journal.stored(msgspec.convert(answer, Outcome))
-    return msgspec.json.decode((await _deliver(port, name, fingerprint)).value)
+        if answer := execution.ask(reports.Once(*run, after, name, fingerprint, command)):
+            journal.stored(msgspec.convert(answer, Outcome))
+    outcome = await _deliver(port, name, fingerprint)
+    assert outcome is not None
+    return msgspec.json.decode(outcome.value)
 
 
 async def wait(port: Port, spec: reports.WaitSpec) -> Outcome:
-    """`spec.name` is a label; it gets its count here."""
+    """Wait for what `spec` says. Its `name` is a label, which gets its count here."""
     port.execution.check()
     spec.name = port.execution.journal.name(spec.name, spec.digest)
     return await _wait(port, spec)
 
 
 async def _wait(port: Port, spec: reports.WaitSpec) -> Outcome:
-    if spec.name not in port.execution.journal.undelivered:
-        port.execution.open_wait(spec)
-    return await _deliver(port, spec.name, spec.digest)
+    execution = port.execution
+    # A run that cleans up keeps its slot, and only sleeps.
+    may_pause = not (execution.stopped or execution.in_declared_cleanup)
+    is_stored = spec.name in execution.journal.undelivered
+    if may_pause and not is_stored:
+        execution.open_wait(spec)
+    if (may_pause or is_stored) and (outcome := await _deliver(port, spec.name, spec.digest)):
+        return outcome
+    if execution.stopped:
+        await _admit_cleanup(port, is_allowed=spec.kind in (WaitKind.SLEEP, WaitKind.BACKOFF))
+    until = time.monotonic() + (spec.seconds or 0)
+    while (left := until - time.monotonic()) > 0:
+        await port.nap(left)
+        execution.check()
+        if execution.stopped and not execution.may_clean_up:
+            await _admit_cleanup(port)
+    return Outcome(0, spec.name, spec.kind, spec.digest, Result.DONE, "null")
 
 
-async def _deliver(port: Port, name: str, fingerprint: str) -> Outcome:
-    outcome = await port.outcome(name)
+async def _deliver(port: Port, name: str, fingerprint: str) -> Outcome | None:
+    if (outcome := await port.outcome(name)) is None:
+        return None
     if outcome.digest != fingerprint:
         raise _mismatch(port.execution, name, "is called with other arguments than before")
     if outcome.kind == CALL and outcome.status is Result.FAILED:
@@ -162,90 +198,160 @@ async def _deliver(port: Port, name: str, fingerprint: str) -> Outcome:
     return outcome
 
 
-async def _back_off(port: Port, failed: Outcome) -> None:
-    seconds = msgspec.json.decode(failed.value)["retry_after"]
-    if seconds:
-        name = f"{failed.name}.{failed.attempt}"
-        await _wait(port, reports.WaitSpec(name, WaitKind.BACKOFF, seconds=seconds))
+async def _admit_cleanup(port: Port, *, is_allowed: bool = True) -> None:
+    """In a run that is stopped, raise `Stopped` unless the caller is cleanup code."""
+    execution = port.execution
+    await port.await_other_steps()
+    execution.check()
+    if not (is_allowed and execution.is_cleaning_up()):
+        execution.note_stop_raised()
+        execution.journal.replays = 0
+        raise port.stop_error
+    if execution.must_move:
+        raise execution.hand_back()
+    execution.ask_to_clean_up()
+
+
+async def _prepare(port: Port, code: StepCode, name: str) -> int | None:
+    """Wait until the step may be tried. Answers which attempt that is, or None to ask again."""
+    execution = port.execution
+    journal, attempt = execution.journal, 1
+    if (failed := journal.failed_attempts.get(name)) is not None:
+        attempt = failed.attempt + 1
+        if seconds := msgspec.json.decode(journal.value_of(failed))["retry_after"]:
+            rest = reports.WaitSpec(f"{name}.{failed.attempt}", WaitKind.BACKOFF, seconds=seconds)
+            await _wait(port, rest)
+    if journal.replays and not execution.stopped:
+        await port.finish_replay()
+    if was_stopped := execution.stopped:
+        await _admit_cleanup(port)
+    if code.limit is not None:
+        await _await_turn(port, code.limit)
+    execution.check()
+    if execution.stopped != was_stopped:
+        return None
+    if _has_to_move(execution):
+        await port.move()
+        return None
+    journal.replays = 0
+    execution.runner.confirm(execution)
+    return attempt
+
+
+def _has_to_move(execution: Execution) -> bool:
+    is_cleanup = execution.stopped or execution.in_declared_cleanup
+    return execution.must_move or (execution.moving and not is_cleanup)
 
 
 async def _await_turn(port: Port, limit: Limit) -> None:
     """The run counts as executing meanwhile: a turn that it had to resume for would be missed."""
     execution = port.execution
     holder, is_booked = Scope(execution, f"waiting for rate limit {limit.name!r}", 0), False
-    execution.steps[holder] = None
+    execution.begin_step(holder)
     try:
-        while not (is_booked or execution.worker.draining):
-            delay, is_booked = execution.ask(
-                reports.Permit(execution.run_id, execution.epoch, *limit)
-            )
-            turn = time.monotonic() + delay
-            while (left := turn - time.monotonic()) > 0 and not execution.worker.draining:
-                if isinstance(port, Blocking):
-                    time.sleep(min(left, _NAP))
-                else:
-                    import asyncio
-
-                    await asyncio.sleep(min(left, 10 * _NAP))
-                execution.check()
+        turn = 0.0
+        while not (holder.should_end() or _has_to_move(execution)):
+            if (left := turn - time.monotonic()) > 0:
+                await port.nap(left)
+            elif is_booked:
+                return
+            else:
+                permit = reports.Permit(execution.run_id, execution.epoch, *limit)
+                delay, is_booked = execution.ask(permit)
+                turn = time.monotonic() + delay
     finally:
-        del execution.steps[holder]
+        execution.end_step(holder)
+        execution.runner.show_step(execution)
 
 
 async def _attempt(
-    port: Port,
-    code: StepCode,
-    name: str,
-    fingerprint: str,
-    attempt: int,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-) -> Came:
-    """Run the step once, and store how it went."""
+    port: Port, code: StepCode, scope: Scope, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> ValueOrError | None:
+    """Run the step once, and store how it went. None if a stop has cut it short."""
     execution = port.execution
-    outcome = Outcome(0, name, STEP, fingerprint, Result.DONE, "", attempt, time.time())
-    scope, tracer = Scope(execution, name, attempt, fingerprint), execution.code.tracer
-    body = _body(port, code, scope, args, kwargs)
-    value, error = await (body if tracer is None else tracer.step(scope, body))
-    if error is not None and execution.leaving is not None:
-        raise Unwind  # it failed because it was told to, and will run again if the run does
+    is_cleanup = execution.may_clean_up or execution.in_declared_cleanup
+    kind = SETUP if code.cleanup else CLEANUP if is_cleanup else STEP
+    name, attempt, runner = scope.step or "", scope.attempt, execution.runner
+    outcome = Outcome(0, name, kind, scope.digest, Result.DONE, "", attempt, time.time())
+    if has_terms := code.timeout is not None or code.is_remote:
+        runner.announce(_terms(execution, code, outcome))
+    is_recorded = False
+    try:
+        body, tracer = _body(port, code, scope, args, kwargs), execution.code.tracer
+        value, error = await (body if tracer is None else tracer.step(scope, body))
+        if scope.was_interrupted:
+            runner.step_was_interrupted(execution)
+        if error is not None and runner.has_lapsed(execution):
+            execution.hand_back()  # the worker's guardian has killed the step's programs
+        if error is not None and execution.is_ending(scope):
+            execution.check()
+            return None
+        value, error = _fill_in(outcome, code, value, error)
+        run, after = (execution.run_id, execution.epoch), execution.journal.read_up_to
+        outcome.seq, is_recorded = execution.ask(reports.Record(*run, after, outcome)), True
+    finally:
+        runner.show_step(execution)
+        if has_terms and not is_recorded:
+            runner.withdraw(execution, name)
+    execution.journal.stored(outcome)
+    execution.check()
+    return value, error
+
+
+def _terms(execution: Execution, code: StepCode, outcome: Outcome) -> StepTerms:
+    is_last = outcome.attempt > code.retries
+    return StepTerms(
+        execution.run_id,
+        execution.epoch,
+        outcome.name,
+        execution.journal.read_up_to,
+        outcome.kind,
+        outcome.digest,
+        outcome.attempt,
+        code.timeout,
+        None if is_last else backoff_after(outcome.attempt, code.backoff),
+        code.is_remote,
+        time.monotonic(),
+    )
+
+
+def _fill_in(
+    outcome: Outcome, code: StepCode, value: Any, error: BaseException | None
+) -> ValueOrError:
+    """Put the value or the error into the outcome, and answer it as the flow is to see it."""
     rest = None
     if error is None:
         try:
             outcome.value, value = code.results.round_trip(value)
         except InvalidInput as unstorable:
             error = unstorable
-    elif attempt <= code.retries:
-        rest = next_attempt_in(error, attempt, code.backoff)
+    elif outcome.attempt <= code.retries:
+        rest = next_attempt_in(error, outcome.attempt, code.backoff)
     if error is not None:
         outcome.status = Result.FAILED if rest is None else Result.RETRYING
         outcome.value = failures.freeze(error, rest)
     outcome.ended_at = time.time()
-    run, after = (execution.run_id, execution.epoch), execution.journal.read_up_to
-    outcome.seq = execution.ask(reports.Record(*run, after, outcome))
-    execution.journal.stored(outcome)
-    execution.check()
     return value, error
 
 
 async def _body(
     port: Port, code: StepCode, scope: Scope, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Came:
+) -> ValueOrError:
     execution = port.execution
-    execution.steps[scope] = None
+    if code.timeout is not None:
+        scope.deadline = time.monotonic() + code.timeout
+    execution.begin_step(scope)
     try:
         if code.is_async:
-            from giveway.workers.branches import run_async_step
+            from giveway.workers import async_steps
 
-            value, error = await run_async_step(scope, code.function(*args, **kwargs), code.timeout)
+            value, error = await async_steps.run(scope, code.function, args, kwargs)
         else:
-            if code.timeout is not None:
-                scope.deadline = time.monotonic() + code.timeout
-            value, error = await port.run_blocking(scope, lambda: code.function(*args, **kwargs))
+            value, error = await port.run_blocking(scope, partial(code.function, *args, **kwargs))
     finally:
-        del execution.steps[scope]
-    if scope.fired and isinstance(error, Interrupt):
-        timeout = TimeoutError(f"step {code.name!r} took more than {code.timeout:g} s")
+        execution.end_step(scope)
+    if scope.late_since and isinstance(error, Interrupt) and code.timeout is not None:
+        timeout = failures.timed_out(code.name, code.timeout)
         return None, timeout.with_traceback(error.__traceback__)
     return value, error
 
@@ -259,10 +365,10 @@ def _load(execution: Execution, code: StepCode, outcome: Outcome) -> Any:
 
 def _mismatch(execution: Execution, name: str, how: str) -> ReplayMismatch:
     """It sticks, so that no `except` in the flow can carry on with the wrong results."""
-    execution.mismatch = ReplayMismatch(
+    execution.fault = mismatch = ReplayMismatch(
         f"The replay of run {execution.run_id} no longer fits: {name} {how}. Either the flow was "
         "edited, or it reads a clock, a random number or other changing data outside a step, "
         "or a retry has mended a failure that it had caught. "
         f"To go on, use `giveway retry {execution.run_id} --from-step '{name}'`."
     )
-    return execution.mismatch
+    return mismatch

@@ -30,7 +30,7 @@ def carry_out(parcel: Parcel, scope: Scope) -> Answer:
     sent = {v: name for v, name in parcel.secrets.items() if os.fsencode(v.strip()) in parcel.call}
     attempt = _Attempt(address, dataclasses.replace(parcel, secrets=sent), scope)
     # On another thread: this one may have an event loop, and Dask's logging is not the run's.
-    with programs.uninterrupted(scope), ThreadPoolExecutor(1, "giveway-dask") as pool:
+    with ThreadPoolExecutor(1, "giveway-dask") as pool:
         programs.check(scope)
         answer = pool.submit(asyncio.run, attempt.run()).result()
     if answer is None:
@@ -132,7 +132,7 @@ class _Attempt:
             for source, text in news.notes:
                 capture.relay(self._scope, source, text)
             if news.progress is not None:
-                self._scope.execution.open_notebook().progress = news.progress
+                self._scope.execution.show_progress(*news.progress)
             if news.answer is not None:
                 return news.answer
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from giveway.common import secrets
 from giveway.common.errors import Fail
 from giveway.workers import failures
-from giveway.workers.notebook import MAX_OUTPUT
+from giveway.workers.log_buffer import MAX_OUTPUT
 from giveway.workers.parcels import Answer, Parcel
 from giveway.workers.programs import TICK
 from giveway.workers.visits import Visit
@@ -36,7 +36,7 @@ class Call(NamedTuple):
 
     @classmethod
     def of(cls, parcel: Parcel) -> "Call":
-        return cls((parcel.database_id, parcel.order.run_id, parcel.step), parcel.order.epoch)
+        return cls((parcel.database.id, parcel.order.run_id, parcel.step), parcel.order.epoch)
 
 
 class _Visit(Visit):
@@ -62,12 +62,10 @@ class _Visit(Visit):
             return await step
 
         try:
-            self.scope.expose()
             if inspect.iscoroutinefunction(function):
                 return super()._call(cancellable, (), {})
             return super()._call(function, args, kwargs)
         finally:
-            self.scope.shield()
             if "app" in vars(self):  # the process goes on, and would keep its connections
                 self.app.client.close()
 

@@ -1,114 +1,175 @@
-"""One run on one thread, from its assignment until it ends or is unwound."""
+"""The state of one run in a runner, from its assignment until it ends or is unwound."""
 
 from __future__ import annotations
 
 import json
+import sys
 import threading
-from collections.abc import Callable
-from enum import Enum
+import time
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from giveway.common import reports
-from giveway.common.errors import Fail, GivewayError, ReplayMismatch, Retry
-from giveway.common.status import Status
+from giveway.common.errors import GivewayError
 from giveway.common.wire import Execute
-from giveway.store import runs
-from giveway.workers import failures
-from giveway.workers.code import FlowCode, backoff_after
+from giveway.workers import cleanup_blocks, interrupts
+from giveway.workers.code import FlowCode, StepCode
 from giveway.workers.journal import Journal
-from giveway.workers.notebook import Notebook
-from giveway.workers.scope import CURRENT, Scope, Unwind
+from giveway.workers.log_buffer import LogBuffer
+from giveway.workers.messages import URGENCY, End
+from giveway.workers.scope import Scope, Unwind
 
 if TYPE_CHECKING:
-    from giveway.workers.branches import Branches
-    from giveway.workers.worker import Worker
+    from concurrent.futures import ThreadPoolExecutor
+
+    from giveway.workers.async_flows import Branches
+    from giveway.workers.runner import Runner
 
 
-class Leaving(Enum):
-    HALT = "it was stopped"
-    HAND_BACK = "it goes on with another worker"
-    FORGET = "it is paused or has ended, and the scheduler needs no word"
+class Owed(NamedTuple):
+    """A declared cleanup, and the result that it is to be called with."""
+
+    seq: int
+    cleanup: StepCode
+    result: Any
 
 
 class Execution:
-    """Its own thread runs the flow; the worker's threads only set flags on it and `ring`."""
+    """Its own thread runs the flow. Other threads only call `end` and `wake`, and write its log."""
 
-    def __init__(self, worker: Worker, order: Execute, code: FlowCode) -> None:
-        self.worker = worker
+    def __init__(self, runner: Runner, order: Execute, code: FlowCode) -> None:
+        self.runner = runner
         self.order = order
         self.run_id, self.epoch = order.run_id, order.epoch
         self.code = code
         self.mapping: dict[str, Any] = json.loads(order.jdm) if order.jdm else {}
-        self.journal = Journal(worker.db, order.run_id)
+        self.journal = Journal(runner.history, order.run_id)
         self.scope = Scope(self, None, order.attempt)
         self.steps: dict[Scope, None] = {}  # in flight
         self.thread = 0
         self.branches: Branches | None = None  # of an `async def` flow
-        self.notebook: Notebook | None = None
-        self.leaving: Leaving | None = None
-        self.mismatch: ReplayMismatch | None = None
+        self.executor: ThreadPoolExecutor | None = None  # for its `asyncio.to_thread`
+        self.log: LogBuffer | None = None
+        self.leaving: End | None = None  # it unwinds, and calls nothing more
+        self.moving = False  # it begins no further step here
+        self.must_move = False  # not even to clean up, since an interrupted step may have left work
+        self.stopped = order.stopping
+        self.may_clean_up = False  # it is stopped, and the scheduler has given the word
+        self.in_declared_cleanup = False
+        self.owed: list[Owed] = []
+        self.cleanup_error: BaseException | None = None
+        self.fault: GivewayError | None = None  # fails the run, whatever the flow catches
         self.pausing = False  # it has asked to pause, and not been refused or resumed
         self.has_news = False
         self.over = False
+        self.lapses = 0  # of the worker's lease, as of the last word from the scheduler
         self.open_waits: dict[str, reports.WaitSpec] = {}
         self._unsent: dict[str, reports.WaitSpec] = {}
         self._closed: list[str] = []
         self._has_paused = False
-        self._sending = threading.Lock()
-        self._lapses = 0
-        self._bell: SimpleQueue[None] = SimpleQueue()
+        self._sending = threading.RLock()
+        self._wakeups: SimpleQueue[None] = SimpleQueue()
 
-    def main(self) -> None:
-        self.thread = threading.get_ident()
-        try:
-            tracer = self.code.tracer
-            report = self._run() if tracer is None else tracer.execution(self, self._run)
-        except BaseException as error:
-            report = self._failed(error, hopeless=True)
-        if self.leaving is Leaving.HALT:
-            report = reports.Finish(self.run_id, self.epoch, Status.STOPPED)
-        self.over = True
-        self.send_notes(final=True)
-        if self.leaving is Leaving.HAND_BACK and report.status is not Status.DONE:
-            self.worker.link.tell(reports.HandBack(self.run_id, self.epoch))
-        elif self.leaving is not Leaving.FORGET:
-            self.worker.link.tell(report)
-        self.worker.retire(self)
-
-    def ring(self) -> None:
-        self._bell.put(None)
+    def wake(self) -> None:
+        self._wakeups.put(None)
         if self.branches is not None:
-            self.branches.ring()
+            self.branches.wake()
 
-    def leave(self, why: Leaving, grace: float) -> None:
-        if self.leaving is None or why is Leaving.HALT:
-            self.leaving = why
-        self.scope.tell(grace)
-        self.ring()
+    def end(self, how: End, grace: float = 0) -> None:
+        """Ask the execution to end. Its code is interrupted after the grace period."""
+        if how is End.MOVE:
+            self.moving = True
+            return
+        if how is End.STOP:
+            if self.stopped:
+                return
+            self.stopped = True
+        elif URGENCY[how] > URGENCY[self.leaving]:
+            self.leaving = how
+        for scope in (self.scope, *list(self.steps)):
+            if not (how is End.STOP and scope.is_cleanup):
+                scope.tell(grace)
+        self.wake()
+
+    def resume(self, order: Execute) -> None:
+        self.stopped |= order.stopping
+        self.epoch, self.has_news, self.pausing = order.epoch, True, False
+        self.wake()
 
     def check(self) -> None:
-        """Before anything that has an effect."""
+        """Raise if the flow may not go on. It is called before anything that has an effect."""
+        self.runner.catch_up()
         if self.leaving is not None:
             raise Unwind
-        if self.mismatch is not None:
-            raise self.mismatch
+        if self.fault is not None:
+            raise self.fault
 
-    def confirm(self) -> None:
-        """Before a step. If the worker's lease has lapsed, the run may be another's by now."""
-        lapses = self.worker.presence.lapses()
-        if lapses != self._lapses:
-            self.ask(reports.Confirm(self.run_id, self.epoch))
-            self._lapses = -1 if lapses is None else lapses
+    def hand_back(self) -> Unwind:
+        self.end(End.HAND_BACK, self.runner.stop_grace)
+        return Unwind()
 
-    def ask(self, report: reports.AnyReport) -> Any:
-        """Answers None only to a run that may not go on here."""
-        self.send_notes(final=True)
-        answer = self.worker.link.ask(report)
-        if answer is None:
-            self.leaving = self.leaving or Leaving.FORGET
+    def ask(self, report: reports.RunReport) -> Any:
+        """Answers the scheduler's reply, once the report is on disk."""
+        self.send_log(final=True)
+        answer = self.runner.ask(report)
+        # A stopped run's call is refused so too. Its `Halt` has come first.
+        if answer is None and not (isinstance(report, reports.Once) and self._is_cut_short()):
+            self.leaving = self.leaving or End.FORGET
             raise Unwind
         return answer
+
+    def begin_step(self, scope: Scope) -> None:
+        scope.is_cleanup = self.may_clean_up
+        self.steps[scope] = None
+        # `end` may have come since the last check, and missed this scope.
+        if self.leaving is not None or self._is_cut_short():
+            scope.tell(self.runner.stop_grace)
+        self.runner.show_step(self)
+
+    def end_step(self, scope: Scope) -> None:
+        del self.steps[scope]
+
+    def is_ending(self, scope: Scope) -> bool:
+        """Whether the step is being ended for its run's sake. Its failure is then not stored."""
+        return self.leaving is not None or (self.stopped and not scope.is_cleanup)
+
+    def step_in_flight(self) -> Scope | None:
+        return next(iter(list(self.steps)), None) if self.steps else None
+
+    def ask_to_clean_up(self, failure: reports.Finish | None = None) -> None:
+        """Returns once the run's children have ended, if they are to."""
+        while not self.may_clean_up:
+            report = reports.CleanUp(self.run_id, self.epoch, self.code.cleanup_timeout)
+            if failure is not None and not self.stopped:
+                report.error, report.retry_after = failure.error, failure.retry_after
+            was_stopped, self.pausing = self.stopped, True
+            if self.ask(report):
+                self.runner.paused(self, report.epoch)
+                self._await_turn()
+                self.check()
+                continue
+            self.pausing = False
+            if not was_stopped:
+                return
+            # From here on the scheduler keeps the time.
+            self.may_clean_up, self.scope.told = True, False
+            self.scope.deadline = self.scope.late_since = None
+            if self.leaving is not None:
+                self.scope.tell(0)
+
+    def note_stop_raised(self) -> None:
+        """Give the flow's handlers a grace period of their own, however long its step took."""
+        if self.scope.deadline is not None and not self.scope.was_interrupted:
+            self.scope.deadline = max(self.scope.deadline, time.monotonic() + self._handler_grace())
+
+    def is_cleaning_up(self) -> bool:
+        """Whether the code that is calling now is cleanup code."""
+        return (
+            self.in_declared_cleanup
+            or cleanup_blocks.is_handling_stop()
+            or cleanup_blocks.is_in_finally(interrupts.frames(sys._getframe(), self.scope.entry))
+            or (self.branches is not None and self.branches.is_in_cleanup_task())
+        )
 
     def open_wait(self, spec: reports.WaitSpec) -> None:
         self.open_waits[spec.name] = self._unsent[spec.name] = spec
@@ -120,110 +181,83 @@ class Execution:
 
     def report_waits(self, *, pause: bool) -> bool:
         """Answers whether the run is paused now. Then `await_resume` must follow."""
+        if pause and self.must_move:
+            self.hand_back()
+            return False
         if not (pause or self._unsent or self._closed):
             return False
         opens, closes = list(self._unsent.values()), self._closed
         report = reports.Await(self.run_id, self.epoch, self.journal.read_up_to, opens, closes)
         if pause:
-            report.pause_on = len(self.open_waits)
+            report.pause_on, report.unwinds = len(self.open_waits), self._has_handlers()
             if not self._has_paused:
                 # An earlier execution may have left waits that this one does not come to.
                 report.opens, report.closes = list(self.open_waits.values()), None
         self._unsent, self._closed = {}, []
         self._has_paused |= pause
         self.pausing = pause
-        if self.ask(report) and pause:
-            self.worker.keep_warm(self, report.epoch)
+        try:
+            is_paused = self.ask(report) and pause
+        except GivewayError as error:
+            self.fault, self.pausing = error, False
+            raise
+        if is_paused:
+            self.runner.paused(self, report.epoch)
             return True
         self.pausing, self.has_news = False, True
         return False
 
     def await_resume(self) -> None:
-        while self.pausing and self.leaving is None:
-            self._bell.get()
+        self._await_turn()
+        if self.stopped and self.leaving is None:
+            self.ask_to_clean_up()
 
     def await_news(self) -> None:
-        while not self.has_news and self.leaving is None:
-            self._bell.get()
+        while not (self.has_news or self.stopped) and self.leaving is None:
+            self.runner.wait(self._wakeups)
 
     def read_news(self) -> None:
         if self.has_news:
             self.has_news = False
-            while not self._bell.empty():
-                self._bell.get()
+            while not self._wakeups.empty():
+                self._wakeups.get()
             self.journal.catch_up()
 
     def is_replaying(self) -> bool:
         return self.journal.replays > 0
 
-    def note(self, step: str | None, source: str, text: str) -> None:
-        self.open_notebook().write(step, source, text)
+    def write_log(self, step: str | None, source: str, text: str) -> None:
+        self.open_log().write(step, source, text)
+        if self.runner.sends_lines_at_once:
+            self.send_log(final=False)
 
-    def open_notebook(self) -> Notebook:
-        with self.worker.lock:
-            self.notebook = self.notebook or Notebook()
-            return self.notebook
+    def show_progress(self, done: float, total: float | None) -> None:
+        self.runner.show_progress(self, done, total)
 
-    def send_notes(self, *, final: bool) -> None:
-        if self.notebook is not None:
-            # Or lines that the clock's thread has taken could arrive after the run's end.
+    def open_log(self) -> LogBuffer:
+        with self._sending:
+            self.log = self.log or LogBuffer()
+            return self.log
+
+    def send_log(self, *, final: bool) -> None:
+        if self.log is not None:
+            # Hold the lock from take to send, so that no other thread sends lines after `Finish`.
             with self._sending:
-                step = next((scope.step for scope in list(self.steps)), None)
-                lines, activity = self.notebook.take(step, final=final)
+                lines, activity = self.log.take(final=final)
                 if lines or activity:
-                    self.worker.link.tell(reports.Notes(self.run_id, self.epoch, lines, activity))
+                    self.runner.tell(reports.Notes(self.run_id, self.epoch, lines, activity))
 
-    def _run(self) -> reports.Finish:
-        body = self.code.bind(self.order.params or self._recall())
-        CURRENT.set(self.scope)
-        try:
-            try:
-                self.scope.expose()
-                self.check()
-                value = self._in_event_loop(body) if self.code.is_async else body()
-            finally:
-                self.scope.shield()
-        except BaseException as error:
-            self.scope.shield()
-            return self._failed(self.mismatch or error, hopeless=self.mismatch is not None)
-        finally:
-            CURRENT.set(None)
-        # The flow may have swallowed what was meant to end it.
-        self.check()
-        return reports.Finish(self.run_id, self.epoch, Status.DONE, self.code.results.dump(value))
+    def _is_cut_short(self) -> bool:
+        return self.stopped and not self.may_clean_up
 
-    def _recall(self) -> str:
-        try:
-            with self.worker.db.reading() as sql:
-                params, jdm = runs.as_begun(sql, self.run_id)
-            self.mapping = json.loads(jdm or "{}")
-            self.journal.recall()
-        except GivewayError:
-            self.leaving = Leaving.HAND_BACK  # the database's fault, and not the run's
-            raise
-        return params
+    def _handler_grace(self) -> float:
+        return max(self.runner.stop_grace, 1.0)
 
-    def _in_event_loop(self, body: Callable[[], Any]) -> Any:
-        from giveway.workers.branches import Branches
+    def _await_turn(self) -> None:
+        while self.pausing and self.leaving is None:
+            self.runner.wait(self._wakeups)
 
-        self.branches = Branches(self)
-        return self.branches.run(body)
-
-    def _failed(self, error: BaseException, *, hopeless: bool) -> reports.Finish:
-        if self.leaving is not None:
-            return reports.Finish(self.run_id, self.epoch, Status.STOPPED)
-        report = reports.Finish(
-            self.run_id, self.epoch, Status.FAILED, None, failures.describe(error)
-        )
-        if not hopeless:
-            report.retry_after = next_attempt_in(error, self.order.attempt, self.code.backoff)
-        return report
-
-
-def next_attempt_in(error: BaseException, attempt: int, backoff: float) -> float | None:
-    """Seconds, or None if the error rules out another attempt."""
-    if isinstance(error, Fail):
-        return None
-    if isinstance(error, Retry):
-        return error.after
-    return backoff_after(attempt, backoff)
+    def _has_handlers(self) -> bool:
+        if self.branches is not None and self.branches.has_handlers():
+            return True
+        return cleanup_blocks.has_handlers(interrupts.frames(sys._getframe(), self.scope.entry))

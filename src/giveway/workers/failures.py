@@ -1,5 +1,6 @@
 """Exceptions as stored text, and as exceptions again on replay."""
 
+import signal
 import sys
 import traceback
 from pathlib import Path
@@ -29,6 +30,17 @@ def headline(error: BaseException) -> str:
     message = _message(error)
     plain = isinstance(error, GivewayError) and not isinstance(error, RunFailed | RunStopped)
     return message if plain else f"{type(error).__name__}: {message}".removesuffix(": ")
+
+
+def timed_out(step: str, seconds: float) -> TimeoutError:
+    return TimeoutError(f"step {step!r} took more than {seconds:g} s")
+
+
+def fate(status: int) -> str:
+    """How a process ended, from its status, which is negative for a signal."""
+    if status >= 0:
+        return f"exit status {status}"
+    return f"signal {-status} ({signal.strsignal(-status)})"
 
 
 def freeze(error: BaseException, retry_after: float | None) -> str:

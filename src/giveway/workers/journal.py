@@ -4,14 +4,15 @@ from collections import deque
 from collections.abc import Callable
 
 from giveway.common.outcomes import Outcome, Result
-from giveway.store import outcomes
-from giveway.store.database import Database
 from giveway.workers import outages
+from giveway.workers.history import History
+
+_ALL = 2**62
 
 
 class Journal:
-    def __init__(self, db: Database, run_id: int) -> None:
-        self._db = db
+    def __init__(self, history: History, run_id: int) -> None:
+        self._history = history
         self._run_id = run_id
         self._calls: dict[str, int] = {}
         self._loose: dict[tuple[str, str], deque[str]] = {}
@@ -30,9 +31,10 @@ class Journal:
             return self._loose[label, digest].popleft()
         return name
 
-    def recall(self) -> None:
-        """Read what earlier executions stored."""
-        self.catch_up()
+    def recall(self, stored: list[Outcome]) -> None:
+        """Take in what earlier executions stored."""
+        for outcome in stored:
+            self._add(outcome)
         self.replays, self._replayed_up_to = len(self.undelivered), self.read_up_to
         for outcome in self.undelivered.values():
             if outcome.is_loose:
@@ -42,12 +44,17 @@ class Journal:
 
     def deliver(self, name: str) -> Outcome:
         outcome = self.undelivered.pop(name)
+        outcome.value = self.value_of(outcome)
         # Something new ends the replay, whatever changed code has left unasked for.
         self.replays = self.replays - 1 if outcome.seq <= self._replayed_up_to else 0
         return outcome
 
+    def value_of(self, outcome: Outcome) -> str:
+        """A large value is read only when it is needed, so that a replay holds one at a time."""
+        return outcome.value or self._read(outcome.seq - 1, 1)[0].value
+
     def catch_up(self) -> None:
-        for outcome in outages.outlast(self._read, self._run_id):
+        for outcome in self._read(self.read_up_to, _ALL):
             self._add(outcome)
 
     def stored(self, outcome: Outcome) -> None:
@@ -57,9 +64,9 @@ class Journal:
         else:
             self.catch_up()
 
-    def _read(self) -> list[Outcome]:
-        with self._db.reading() as sql:
-            return outcomes.after(sql, self._run_id, self.read_up_to)
+    def _read(self, after: int, limit: int) -> list[Outcome]:
+        run_id = self._run_id
+        return outages.outlast(lambda: self._history.outcomes(run_id, after, limit), run_id)
 
     def _add(self, outcome: Outcome) -> None:
         self.read_up_to = outcome.seq

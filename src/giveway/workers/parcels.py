@@ -25,6 +25,7 @@ from giveway.common.errors import Fail, InvalidInput
 from giveway.common.wire import Execute
 from giveway.workers import failures
 from giveway.workers.code import PLACES, StepCode
+from giveway.workers.messages import DatabaseInfo
 from giveway.workers.scope import CURRENT, Scope
 
 Answer = bytes | str  # a pickled result, or a frozen error
@@ -37,9 +38,7 @@ class Parcel:
     step: str | None
     attempt: int
     digest: str
-    database: str
-    database_location: str
-    database_id: str
+    database: DatabaseInfo
     stop_grace: float
     log_level: int
     secrets: dict[str, str]
@@ -57,7 +56,7 @@ def sent_away(code: StepCode, place: str, open_app: Callable[[], Any]) -> StepCo
             raise failures.thaw(answer, "In the step's own process:")
         return _ResultUnpickler(answer, classes).load()
 
-    return replace(code, function=send, is_async=False)
+    return replace(code, function=send, is_async=False, is_remote=place == "dask")
 
 
 def unpack_call(parcel: Parcel) -> tuple[Any, list[type]]:
@@ -106,17 +105,15 @@ def _pack_call(step: str, call: object) -> tuple[bytes, list[type]]:
 
 
 def _parcel(call: bytes, scope: Scope) -> Parcel:
-    worker = scope.execution.worker
+    runner = scope.execution.runner
     return Parcel(
         call,
         scope.execution.order,
         scope.step,
         scope.attempt,
         scope.digest,
-        worker.db.name,
-        worker.db.location,
-        worker.database_id,
-        worker.stop_grace,
+        runner.database,
+        runner.stop_grace,
         logging.getLogger().level,
         secrets.guarded(),
     )

@@ -8,7 +8,6 @@ killed as a tree and dies with its worker, which a library's process pool would 
 import os
 import sys
 import threading
-import weakref
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Pipe
@@ -16,46 +15,47 @@ from typing import TYPE_CHECKING, Any
 
 from giveway.common import forking, secrets
 from giveway.common.errors import GivewayError
-from giveway.common.guardian import MARKS, Guardian
-from giveway.workers import capture, programs
+from giveway.workers import capture, failures, programs
+from giveway.workers.guardian import MARKS
 from giveway.workers.parcels import Answer, Parcel
 from giveway.workers.programs import TICK, Program
 from giveway.workers.scope import Scope
 
 if TYPE_CHECKING:
-    from giveway.workers.worker import Worker
+    from giveway.workers.runner import Runner
 
 IDLE_SECONDS = 30.0
 _KEPT_IDLE = 16
 
 
 def carry_out(parcel: Parcel, scope: Scope) -> Answer:
-    with programs.uninterrupted(scope):
-        programs.check(scope)
-        pool = _pool_of(scope.execution.worker)
-        host = pool.take()
-        try:
-            answer, is_clean = host.run(parcel, scope)
-        except BaseException:
-            host.end(programs.grace_of(scope))
-            raise
-        if is_clean:
-            pool.keep(host)
-        else:
-            host.end(programs.grace_of(scope), detached_too=False)
-        return answer
+    programs.check(scope)
+    pool = _pool_of(scope.execution.runner)
+    host = pool.take()
+    try:
+        answer, is_clean = host.run(parcel, scope)
+    except BaseException:
+        host.end(programs.grace_of(scope))
+        raise
+    if is_clean:
+        pool.keep(host)
+    else:
+        host.end(programs.grace_of(scope), detached_too=False)
+    return answer
 
 
 class _Host:
     """Our end of one process. See `step_process` for the other."""
 
-    def __init__(self, guardian: Guardian) -> None:
+    def __init__(self, runner: "Runner") -> None:
         self._scope: Scope | None = None
         self._channel, theirs = Pipe()
         with theirs:
             fd = theirs.fileno()
             argv = [sys.executable, "-P", "-u", "-m", "giveway.workers.step_process", str(fd)]
-            self.program = Program(argv, {}, guardian, self._relay, pass_fds=[fd])
+            self.program = Program(
+                argv, runner.marks(), runner.guardian, self._relay, pass_fds=[fd]
+            )
         self.program.wake_for(self._channel.fileno())
         forking.disown_in_children(self)
 
@@ -75,7 +75,7 @@ class _Host:
         self.program.ignore(self._channel.fileno())
         status = self.program.await_exit(partial(programs.check, scope))
         raise GivewayError(
-            f"The process of step {scope.step} ended with {programs.fate(status)} "
+            f"The process of step {scope.step} ended with {failures.fate(status)} "
             "before the step had returned."
         )
 
@@ -100,7 +100,7 @@ class _Host:
         elif kind == "note":
             self._relay(first, second)
         elif self._scope is not None:
-            self._scope.execution.open_notebook().progress = first, second
+            self._scope.execution.show_progress(first, second)
         return None
 
     def _relay(self, source: str, text: str) -> None:
@@ -109,8 +109,8 @@ class _Host:
 
 
 class _Pool:
-    def __init__(self, guardian: Guardian) -> None:
-        self._guardian = guardian
+    def __init__(self, runner: "Runner") -> None:
+        self._runner = runner
         self._idle: dict[_Host, threading.Timer] = {}
 
     def take(self) -> _Host:
@@ -118,7 +118,7 @@ class _Pool:
             if host.program.process.poll() is None:
                 return host
             host.end(0, detached_too=False)
-        return _Host(self._guardian)
+        return _Host(self._runner)
 
     def keep(self, host: _Host) -> None:
         if len(self._idle) >= _KEPT_IDLE:
@@ -146,12 +146,12 @@ class _Pool:
             host.end(0, detached_too=False)
 
 
-_pools: "weakref.WeakKeyDictionary[Worker, _Pool]" = weakref.WeakKeyDictionary()
+_pools: dict["Runner", _Pool] = {}
 
 
-def _pool_of(worker: "Worker") -> _Pool:
-    with worker.lock:
-        if worker not in _pools:
-            _pools[worker] = _Pool(worker.guardian)
-            worker.closing.callback(_pools[worker].close)
-        return _pools[worker]
+def _pool_of(runner: "Runner") -> _Pool:
+    with runner.lock:
+        if runner not in _pools:
+            _pools[runner] = _Pool(runner)
+            runner.closing.callback(lambda: _pools.pop(runner).close())
+        return _pools[runner]

@@ -3,17 +3,14 @@
 import codecs
 import os
 import select
-import signal
-import threading
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from giveway.common.guardian import MARKS, Guardian
 from giveway.workers import spawning
+from giveway.workers.guardian import MARKS, Guardian
 from giveway.workers.scope import Interrupt, Scope
 
 TICK = 0.05  # seconds between looks at whether a program should end
@@ -39,7 +36,7 @@ class Program:
         self._mark = os.urandom(8).hex()
         self._pipes: dict[int, str] = {}
         self._decoders: dict[int, codecs.IncrementalDecoder] = defaultdict(_new_decoder)
-        env = {**env, MARKS: f"{spawning.variable(_MARKS, '')} {self._mark}"}
+        env = {**env, MARKS: f"{env.get(MARKS) or spawning.variable(_MARKS, '')} {self._mark}"}
         theirs: list[int] = []
         try:
             for source in ("stdout", "stderr"):
@@ -106,7 +103,7 @@ class Program:
                 break
 
     def end(self, grace: float, *, detached_too: bool = True) -> None:
-        from giveway.common import trees  # psutil is slow to import, and most programs just exit
+        from giveway.workers import trees  # psutil is slow to import, and most programs just exit
 
         # Reading goes on, or a program that prints as it cleans up would block.
         trees.end([self.process.pid], [self._mark] if detached_too else [], grace, self.read)
@@ -120,39 +117,12 @@ class Program:
             self._guardian.forget(self._mark)
 
 
-def fate(status: int) -> str:
-    return (
-        f"exit status {status}"
-        if status >= 0
-        else f"signal {-status} ({signal.strsignal(-status)})"
-    )
-
-
 def grace_of(scope: Scope | None) -> float:
     """Seconds between TERM and KILL: less than a worker that leaves will wait for its steps."""
-    return _PLAIN_GRACE if scope is None else scope.execution.worker.stop_grace * 2 / 3
+    return _PLAIN_GRACE if scope is None else scope.execution.runner.stop_grace * 2 / 3
 
 
 def check(scope: Scope | None) -> None:
-    """Raise what would have interrupted the step, were it not `uninterrupted`."""
-    if scope is None:
-        return
-    if scope.told or scope.execution.leaving is not None:
+    """Raise if the step is to end. No interrupt lands while it waits for a program of ours."""
+    if scope is not None and scope.should_end():
         raise Interrupt
-    if scope.deadline is not None and time.monotonic() >= scope.deadline:
-        scope.told = scope.fired = True
-        raise Interrupt
-
-
-@contextmanager
-def uninterrupted(scope: Scope | None) -> Iterator[None]:
-    """An interrupt in the midst of starting or killing a tree would leave it running."""
-    scopes = () if scope is None else (scope, scope.execution.scope)
-    exposed = [each for each in scopes if each.thread == threading.get_ident()]
-    for each in exposed:
-        each.shield()
-    try:
-        yield
-    finally:
-        for each in exposed:
-            each.expose()

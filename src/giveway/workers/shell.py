@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from giveway.common import secrets
 from giveway.common.errors import GivewayError, InvalidInput
-from giveway.workers import programs
+from giveway.workers import failures, programs
 from giveway.workers.programs import TICK, Program
 from giveway.workers.scope import Interrupt, Scope
 
@@ -91,7 +91,7 @@ def run(
             outputs[source] = _Output(MAX_RESULT - _TAIL if source == "stdout" else 0)
         outputs[source].add(text)
         if scope is not None:
-            scope.execution.note(scope.step, source, text)
+            scope.execution.write_log(scope.step, source, text)
         elif source == "stderr":
             sys.stderr.write(text)
 
@@ -102,24 +102,23 @@ def run(
         if deadline is not None and time.monotonic() >= deadline:
             raise TimeoutError(f"{command} took more than {command.timeout:g} s")
 
-    with programs.uninterrupted(scope):
-        programs.check(scope)
-        program = _start(command, env, scope, on_output)
-        try:
-            status = program.await_exit(check)
-            if _has_leftovers(program):
-                program.end(programs.grace_of(scope), detached_too=False)
-        except BaseException:
-            program.end(programs.grace_of(scope))
-            raise
-        finally:
-            program.close()
+    programs.check(scope)
+    program = _start(command, env, scope, on_output)
+    try:
+        status = program.await_exit(check)
+        if _has_leftovers(program):
+            program.end(programs.grace_of(scope), detached_too=False)
+    except BaseException:
+        program.end(programs.grace_of(scope))
+        raise
+    finally:
+        program.close()
     stdout = outputs["stdout"].text() if "stdout" in outputs else ""
     if status:
         stderr = outputs["stderr"].text()[-_ERROR_TAIL:] if "stderr" in outputs else ""
         # No blank line: in a run's error, the first one ends the headline.
         said = "\n".join(line for line in stderr.splitlines()[-10:] if line.strip())
-        message = f"{command} failed with {programs.fate(status)}{f': {said}' if said else '.'}"
+        message = f"{command} failed with {failures.fate(status)}{f': {said}' if said else '.'}"
         raise ShellFailed(message, status, stdout[-_ERROR_TAIL:], stderr)
     return stdout
 
@@ -131,7 +130,7 @@ def _start(
     on_output: Callable[[str, str], None],
 ) -> Program:
     argv = ["/bin/sh", "-c", command.line] if isinstance(command.line, str) else command.line
-    guardian = None if scope is None else scope.execution.worker.guardian
+    guardian = None if scope is None else scope.execution.runner.guardian
     try:
         return Program(argv, env, guardian, on_output, cwd=command.cwd)
     except OSError as error:

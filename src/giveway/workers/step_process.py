@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from giveway.common import secrets
-from giveway.common.guardian import MARKS
+from giveway.workers.guardian import MARKS
 from giveway.workers.scope import Interrupt
 from giveway.workers.spawning import let_forks_die_of_sigterm
 from giveway.workers.visits import Visit

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from giveway.common.reports import Finish
-    from giveway.workers.calls import Came
+    from giveway.workers.code import ValueOrError
     from giveway.workers.execution import Execution
     from giveway.workers.scope import Scope
 
@@ -17,4 +17,4 @@ class Tracer(Protocol):
 
     def execution(self, execution: Execution, body: Callable[[], Finish]) -> Finish: ...
 
-    async def step(self, scope: Scope, body: Awaitable[Came]) -> Came: ...
+    async def step(self, scope: Scope, body: Awaitable[ValueOrError]) -> ValueOrError: ...

@@ -4,11 +4,10 @@ import inspect
 import logging
 from collections.abc import Callable
 from functools import cached_property
-from types import SimpleNamespace
 from typing import Any, cast
 
 from giveway.common import secrets
-from giveway.workers import capture, failures
+from giveway.workers import capture, django_connections, failures
 from giveway.workers.parcels import Answer, Parcel, pack_result, unpack_call
 from giveway.workers.scope import CURRENT, Scope
 
@@ -16,22 +15,20 @@ Post = Callable[..., None]  # sends home ("note", source, text) or ("progress", 
 
 
 class Visit:
-    """Stands in for the run's `Execution`, as far as a step's code can see it."""
+    """Stands in for the run's `Execution` and its `Runner`, as far as a step's code can see it."""
 
     leaving = None
+    over = False
+    interrupts_threads = True
+    echo = False
+    guardian = None  # what a step starts belongs to its process's tree
 
     def __init__(self, parcel: Parcel, post: Post) -> None:
         self._parcel, self._post = parcel, post
         self.order, self.run_id = parcel.order, parcel.order.run_id
-        self.code = self
+        self.database, self.stop_grace = parcel.database, parcel.stop_grace
+        self.code = self.runner = self
         self.scope = Scope(cast(Any, self), parcel.step, parcel.attempt, parcel.digest)
-        self.worker = SimpleNamespace(
-            db=SimpleNamespace(name=parcel.database, location=parcel.database_location),
-            database_id=parcel.database_id,
-            stop_grace=parcel.stop_grace,
-            guardian=None,  # what a step starts belongs to its process's tree
-            echo=False,
-        )
 
     def run(self) -> Answer:
         parcel = self._parcel
@@ -48,25 +45,27 @@ class Visit:
     def app(self) -> Any:
         return self._open_app()
 
-    def note(self, step: str | None, source: str, text: str) -> None:
+    def write_log(self, step: str | None, source: str, text: str) -> None:
         self._post("note", source, text)
 
-    def open_notebook(self) -> "Visit":
-        return self
+    def show_progress(self, done: float, total: float | None) -> None:
+        self._post("progress", done, total)
 
-    def _post_progress(self, progress: tuple[float, float | None]) -> None:
-        self._post("progress", *progress)
-
-    progress = property(fset=_post_progress)
+    def catch_up(self) -> None:
+        """Orders reach it by a signal, or by Dask."""
 
     def _call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         outer = CURRENT.set(self.scope)
         try:
             with capture.capturing():
+                django_connections.close_old()
                 if not inspect.iscoroutinefunction(function):
+                    self.scope.expose()
                     return function(*args, **kwargs)
                 import asyncio
 
                 return asyncio.run(function(*args, **kwargs))
         finally:
+            self.scope.shield()
+            django_connections.close_old()
             CURRENT.reset(outer)

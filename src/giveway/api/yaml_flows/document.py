@@ -13,6 +13,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
+from giveway.common import sources
 from giveway.common.checks import storable
 from giveway.common.errors import InvalidInput
 
@@ -58,8 +59,7 @@ Node = Scalar | Sequence | Mapping
 
 
 def read(file: Path) -> Node:
-    with file.open("rb") as stream:
-        data = stream.read(MAX_BYTES + 1)
+    data = sources.read(file, MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise Mistake(1, f"A flow file may have at most {MAX_BYTES // 1024} KiB.")
     builder = _Builder(YAML(typ="safe", pure=True).parse(data))

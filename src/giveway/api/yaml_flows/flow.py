@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -49,6 +50,13 @@ class YamlFlow(Flow[..., Any]):
         from giveway.api.yaml_flows import interpreter
 
         return functools.partial(interpreter.execute, self, params)
+
+    def warm_up(self) -> None:
+        importlib.import_module("giveway.api.yaml_flows.interpreter")
+        super().warm_up()
+
+    def step_named(self, name: str) -> None:
+        """Only a replay knows which dispatcher did a step."""
 
     def mappable_steps(self) -> Collection[str]:
         return {step.name for step in self.source.definition.steps if step.is_mappable}

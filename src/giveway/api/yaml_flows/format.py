@@ -23,7 +23,7 @@ from giveway.api.yaml_flows.shapes import (
 from giveway.common import checks, cron, durations
 from giveway.common.catalog import MAX_NUMBER
 from giveway.common.errors import InvalidInput
-from giveway.common.status import OnBusy, Role
+from giveway.common.status import Isolation, OnBusy, Role
 
 MAX_STEPS = 1000
 
@@ -234,6 +234,9 @@ FLOW = record(
         "on_busy": one_of({way.value: way for way in OnBusy}).about("If a run is already live."),
         **_TIMEOUT,
         **_RETRIES,
+        "isolation": one_of({way.value: way for way in Isolation}).about(
+            "Whether a run has a process to itself. Default: if its queue has at most 64 slots."
+        ),
         "version": NAME.about("A run goes only to a worker that has this version."),
         **_WHEN,
         "schedules": list_of(SCHEDULE).about("Several cron lines, each with its parameters."),

@@ -103,10 +103,9 @@ class Interpreter:
         for name in definition.secrets:
             secret(name)
         if any(map(self._needs_event_loop, definition.steps)):
-            from giveway.workers.branches import Branches
+            from giveway.workers.async_flows import Branches
 
-            self._execution.branches = Branches(self._execution)
-            if (error := self._execution.branches.run(self._overlap)) is not None:
+            if (error := Branches(self._execution).run(self._overlap)) is not None:
                 raise error
         else:
             for step in definition.steps:

@@ -21,6 +21,7 @@ _OPENING = """\
 Queue erp has one slot. `sync` takes it, starts a `push` for each order in the
 same queue, and waits for them. An unrelated `report` is queued before they are.
 """
+_FLOWS = "giveway.cli.demo_flows:app"
 _NEXT = "Next: write a flows.py, and try `giveway run FLOW`."
 _PACE_IN_A_BROWSER = 7  # times as slow, to leave time for reading and clicking
 
@@ -52,6 +53,7 @@ def _serve(db: str, port: int) -> None:
     import threading
 
     from giveway.cli import demo_flows, launching
+    from giveway.operations.supervisor import Options
 
     os.environ.setdefault(demo_flows.PACE, str(_PACE_IN_A_BROWSER))
     ended = threading.Event()
@@ -64,9 +66,9 @@ def _serve(db: str, port: int) -> None:
         output.write(f"\n{_OPENING}It repeats until you press Ctrl-C.")
         _open_browser(client, url)
 
-    flows = f"{demo_flows.__name__}:app"
+    options = Options(launching.template(_FLOWS, db), _FLOWS, grace=0)
     try:
-        run_server(launching.worker(flows, db, None, 0), flows, DEFAULT_HOST, port, on_ready=begin)
+        run_server(options, DEFAULT_HOST, port, on_ready=begin)
     finally:
         ended.set()
         if repeating.is_alive():
@@ -111,7 +113,7 @@ def play(client: Client) -> None:
     output.write(_OPENING)
     family = Family(client)
     sync, report = demo_flows.sync.start(), demo_flows.report.start()
-    follow(family, demo_flows.app, [sync.id, report.id])
+    follow(family, _FLOWS, [sync.id, report.id])
     orders, _ = sync.result(0), report.result(0)
     with client.reading() as sql:
         borrowers = [run for run in runs.newest(sql)["items"] if run["lent_by"] == sync.id]

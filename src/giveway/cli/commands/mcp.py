@@ -24,7 +24,7 @@ def mcp(flows: Flows = None, db: Db = None) -> None:
     from giveway.operations.client import Client
 
     def current() -> Service:
-        if sources.change() is not None:
+        if sources.has_changed():
             service.code = {}  # out of date; a worker has the new code, and checks the parameters
         return service
 

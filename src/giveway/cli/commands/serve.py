@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from giveway.cli import output
-from giveway.cli.options import Db, Flows, Grace, Logging, Processes
+from giveway.cli.options import Db, Flows, Grace, Logging, MaxRunners, Processes
 from giveway.cli.output import LogFormat
 from giveway.common.errors import InvalidInput
 
 if TYPE_CHECKING:
     from giveway.operations.client import Client
+    from giveway.operations.supervisor import Options
     from giveway.operations.users import Welcome
 
 commands = typer.Typer()
@@ -37,6 +38,7 @@ def serve(
         list[str] | None, typer.Option(metavar="NAME", help="Execute only this queue. Repeatable.")
     ] = None,
     processes: Processes = 1,
+    max_runners: MaxRunners = 256,
     grace: Grace = 30,
     log_format: Logging = LogFormat.TEXT,
     flows: Flows = None,
@@ -44,23 +46,24 @@ def serve(
 ) -> None:
     """Serve the web pages and the API, and schedule and execute runs, until stopped."""
     from giveway.cli import launching
+    from giveway.operations.supervisor import Options
+    from giveway.workers.pool import Limits
 
-    worker = launching.worker(flows, db, queue, grace)
-    run_server(worker, flows, host, port, root_path, processes, grace, log_format)
+    options = Options(
+        launching.template(flows, db), flows, Limits(processes, max_runners), queue, grace
+    )
+    run_server(options, host, port, root_path, log_format)
 
 
 def run_server(
-    worker: list[str],
-    flows: str | None,
+    options: "Options",
     host: str,
     port: int,
     root_path: str = "",
-    processes: int = 1,
-    grace: float = 0,
     log_format: LogFormat = LogFormat.TEXT,
     on_ready: Callable[["Client", str], None] = lambda client, url: None,
 ) -> None:
-    """Until a signal says to stop. `worker` is the command of a worker process."""
+    """Serve until a signal says to stop."""
     from giveway.cli import launching, logs
     from giveway.http import keeper
     from giveway.operations import users
@@ -72,7 +75,7 @@ def run_server(
     prefix = _prefix(root_path)
     listener = keeper.listen(host, port)
     url = keeper.url_of(listener) + prefix
-    http = keeper.Keeper(listener, launching.http(listener, flows, prefix))
+    http = keeper.Keeper(listener, launching.http(listener, options.flows, prefix))
 
     def open_doors(client: "Client") -> None:
         http.start(client.location)
@@ -86,7 +89,7 @@ def run_server(
         output.write(_greeting(url, welcome))
         on_ready(client, url)
 
-    supervisor = Supervisor(worker, processes, grace)
+    supervisor = Supervisor(options)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: supervisor.stop())
     try:

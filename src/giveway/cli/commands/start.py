@@ -75,7 +75,7 @@ def run(
     command = _checked_start(place, code, params, options)
     family = Family(place.client)
     run_id = place.send(command)[0]
-    follow(family, code.app, [run_id])
+    follow(family, flows, [run_id])
     conclude(place.read(runs.get, run_id), as_json)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from giveway.cli.options import Db, Flows, Grace, Logging, Processes
+from giveway.cli.options import Db, Flows, Grace, Logging, MaxRunners, Processes
 from giveway.cli.output import LogFormat
 
 commands = typer.Typer()
@@ -17,6 +17,7 @@ def worker(
         list[str] | None, typer.Option(metavar="NAME", help="Serve only this queue. Repeatable.")
     ] = None,
     processes: Processes = 1,
+    max_runners: MaxRunners = 256,
     grace: Grace = 30,
     log_format: Logging = LogFormat.TEXT,
     flows: Flows = None,
@@ -24,10 +25,12 @@ def worker(
 ) -> None:
     """Schedule and execute runs until stopped."""
     from giveway.cli import launching, logs
-    from giveway.operations.supervisor import Supervisor
+    from giveway.operations.supervisor import Options, Supervisor
+    from giveway.workers.pool import Limits
 
     log = logs.set_up(log_format)
-    supervisor = Supervisor(launching.worker(flows, db, queue, grace), processes, grace)
+    limits = Limits(processes, max_runners)
+    supervisor = Supervisor(Options(launching.template(flows, db), flows, limits, queue, grace))
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: supervisor.stop())
     supervisor.run(lambda client: log.info("Working on %s", client.db.name))

@@ -2,47 +2,69 @@
 
 from __future__ import annotations
 
-import logging
 import signal
 import sys
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
 import typer
 
-from giveway.api.escort import see_through
-from giveway.api.run import Run
-from giveway.cli import layouts, output
+from giveway.cli import launching, layouts, output
 from giveway.cli.live.family import Family
 from giveway.cli.live.lines import Lines
 from giveway.cli.place import asker, question_in
 from giveway.common.commands import Explain, StopRun
 from giveway.common.wording import compact
+from giveway.operations.client import Client
+from giveway.operations.temporary_worker import run_to_end
 from giveway.operations.views.shapes import View
-from giveway.workers.scope import CURRENT
 
 if TYPE_CHECKING:
-    from giveway.api.app import App
     from giveway.cli.live.tree import Tree
 
 _FRAME = 0.1  # seconds
 _PATIENCE = 0.5  # seconds without news before the reason is asked for; the answer lasts as long
 
 
-class _Followed(Run[Any]):
-    def stop(self, *, force: bool = False) -> None:
-        self.app.client.send(StopRun(self.id, asker(), force))
+class _RunnerWorker:
+    """A supervisor on a thread of this process, which is brought along for one run."""
+
+    def __init__(self, client: Client, flows: str | None, run_id: int) -> None:
+        from giveway.operations.supervisor import Options, Supervisor
+        from giveway.workers.pool import Limits
+
+        command = launching.template(flows, client.location, is_escort=True)
+        self._supervisor = Supervisor(
+            Options(command, flows, Limits(spare=1), escorts=run_id), client
+        )
+        self._pool = ThreadPoolExecutor(1, "giveway-supervisor")
+        self._running = self._pool.submit(self._supervisor.run, lambda _: None)
+
+    def check(self) -> None:
+        if self._running.done():
+            self._running.result()
+
+    def close(self, grace: float | None = None) -> None:
+        self._supervisor.stop(grace)
+        try:
+            self._running.result()
+        except KeyboardInterrupt:
+            self._supervisor.stop()
+            self._running.result()
+        finally:
+            self._pool.shutdown(wait=False)
 
 
-def follow(family: Family, app: App, run_ids: Sequence[int]) -> None:
+def follow(family: Family, flows: str | None, run_ids: Sequence[int]) -> None:
     """Ctrl-C stops the runs, whichever worker has them. SIGTERM drains, and leaves them live."""
-    _prepare_logging()
+    client = family.client
     signal.signal(signal.SIGTERM, _leave)
-    started = [_Followed(app, run_id) for run_id in run_ids]
-    for run in started:
-        family.adopt(run.id)
+    for run_id in run_ids:
+        family.adopt(run_id)
     reasons = _Reasons(family)
     with output.stdout_kept_clear(), closing(_display(family)) as display:
 
@@ -53,11 +75,12 @@ def follow(family: Family, app: App, run_ids: Sequence[int]) -> None:
         try:
             refresh()
             # The last one's worker stays for as long as those ahead of it need one.
-            for run in reversed(started):
-                see_through(run, every=_FRAME, meanwhile=refresh, echo=False)
+            for run_id in reversed(run_ids):
+                bring = partial(_RunnerWorker, client, flows, run_id)
+                run_to_end(client, run_id, bring, asker(), every=_FRAME, meanwhile=refresh)
         except KeyboardInterrupt:
-            for run in started:
-                run.stop()
+            for run_id in run_ids:
+                client.send(StopRun(run_id, asker()))
         display.show(family.news(), None)
 
 
@@ -109,13 +132,3 @@ def _display(family: Family) -> Tree | Lines:
         if console.is_interactive and not console.options.ascii_only:
             return Tree(family, console)
     return Lines(family)
-
-
-def _prepare_logging() -> None:
-    root = logging.getLogger()
-    if root.level == logging.WARNING:  # any other level is the flows' own choice
-        root.setLevel(logging.INFO)
-    for handler in root.handlers:
-        # A run's records are shown from its log; `basicConfig` would print them a second time.
-        if getattr(handler, "stream", None) in (sys.stdout, sys.stderr):
-            handler.addFilter(lambda _: CURRENT.get() is None)

@@ -20,9 +20,9 @@ from giveway.store.folder import RunFolder
 from giveway.store.postgres import leases
 from giveway.store.postgres.database import Postgres
 from giveway.store.postgres.exchange import new_address
-from giveway.store.postgres.keeper import KeptLease
 from giveway.store.postgres.relay import Relay
 from giveway.store.postgres.term import LeaseTerm
+from giveway.store.postgres.worker_lease import RenewedLease
 
 _ROLL_CALL = 0.2  # seconds for which one reading of the workers' leases is believed
 
@@ -54,11 +54,10 @@ class PostgresRendezvous:
         relay.mind(sock, lease.holder)
         return sock
 
-    def elect(self, *, wait: bool = False, briefly: bool = False) -> LeaseTerm | None:
+    def elect(self, *, briefly: bool = False) -> LeaseTerm | None:
         lease, address = leases.current(self._db), new_address()
         is_dead = bool(lease.holder) and self.folder.has_died(lease.holder)
         if lease.is_live and not is_dead:
-            time.sleep(leases.length() / 20 if wait else 0)
             return None
         lock = self.folder.take(address, wait=True)
         assert lock is not None
@@ -99,8 +98,8 @@ class PostgresRendezvous:
     def has_supervisor(self) -> bool:
         return leases.current(self._db).is_supervised
 
-    def presence(self, worker_id: str) -> KeptLease:
-        return KeptLease(self._db, self.folder, worker_id)
+    def presence(self, worker_id: str) -> RenewedLease:
+        return RenewedLease(self._db, self.folder, worker_id)
 
     def worker_is_alive(self, worker_id: str) -> bool:
         if self.folder.has_died(f"worker-{worker_id}"):

@@ -23,7 +23,7 @@ from giveway.store.postgres.exchange import Exchange
 _VACUUM_EVERY = 5.0  # seconds; autovacuum comes too seldom for tables that are scanned this often
 _DROP_DEAD_LETTERS = """DELETE FROM giveway_mail WHERE sent_at < now() - interval '1 minute'
     AND address NOT IN (SELECT address FROM giveway_mailboxes)"""
-_NUDGE = wire.frame(wire.Request(0, IsServed(0)))
+_NUDGE = wire.frame(wire.Request(0, IsServed(0), protocol=wire.PROTOCOL))
 
 
 class LeaseTerm:

@@ -1,7 +1,7 @@
 """How the processes of one SQLite database find each other: by a folder beside it."""
 
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from giveway.common.errors import StorageError
@@ -27,11 +27,13 @@ class LockTerm:
 
 
 class HeldLock:
+    lease = None
+
     def __init__(self, folder: RunFolder, worker_id: str) -> None:
         self._folder, self._name = folder, f"worker-{worker_id}"
         self._lock: FileLock | None = None
 
-    def open(self) -> None:
+    def open(self, on_renewal: Callable[[], None]) -> None:
         self._lock = self._folder.take(self._name, wait=True)
 
     def lapses(self) -> int:
@@ -53,8 +55,8 @@ class SqliteRendezvous:
     def connect(self) -> socket.socket | None:
         return self.folder.connect(_SCHEDULER)
 
-    def elect(self, *, wait: bool = False, briefly: bool = False) -> LockTerm | None:
-        lock = self.folder.take(_SCHEDULER, wait=wait)
+    def elect(self, *, briefly: bool = False) -> LockTerm | None:
+        lock = self.folder.take(_SCHEDULER)
         return None if lock is None else LockTerm(self._db, self.folder, lock)
 
     @contextmanager

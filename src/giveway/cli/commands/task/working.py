@@ -124,7 +124,7 @@ def run(task_id: Id, as_json: Json = False, flows: Flows = None, db: Db = None) 
     place.create()
     family = Family(place.client)
     run_id = place.send(DispatchTask(task_id, asker()))
-    follow(family, apps[0], [run_id])
+    follow(family, flows, [run_id])
     conclude(place.read(runs.get, run_id), as_json)
 
 

@@ -12,11 +12,12 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
 
 import psutil
 
 from giveway.common import forking
-from giveway.common.guardian import MARKS
+from giveway.workers.guardian import MARKS
 
 _POLL = 0.002  # seconds
 _MAX_POLL = 0.05
@@ -32,15 +33,34 @@ def end(
     rest: Callable[[float], object] = time.sleep,
 ) -> None:
     """TERM, and KILL after `grace` seconds. Returns once none that we may signal is left."""
+    _end(partial(_find, sessions, marks), grace, rest)
+
+
+def end_descendants(pid: int, grace: float) -> None:
+    """End a process of our own session and its descendants, as `end` does."""
+
+    def find(known: Members) -> Members:
+        found = set(filter(_lives, known | top))
+        for process in list(found):
+            with suppress(psutil.Error):
+                found.update(filter(_lives, process.children(recursive=True)))
+        return found
+
+    with suppress(psutil.NoSuchProcess):
+        top = {psutil.Process(pid)}
+        _end(find, grace, time.sleep)
+
+
+def _end(find: Callable[[Members], Members], grace: float, rest: Callable[[float], object]) -> None:
     spared: Members = set()
-    members = _find(sessions, marks, set())
+    members = find(set())
     if grace:
         _signal(members, signal.SIGTERM, spared)
-        members = _find(sessions, marks, _await_end(members - spared, grace, rest))
+        members = find(_await_end(members - spared, grace, rest))
     while members - spared:
         _signal(members, signal.SIGKILL, spared)
         spared |= _await_end(members - spared, _DYING, rest)
-        members = _find(sessions, marks, members)  # any that were started in the meantime
+        members = find(members)  # any that were started in the meantime
 
 
 def _await_end(members: Members, seconds: float, rest: Callable[[float], object]) -> Members:

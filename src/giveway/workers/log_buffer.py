@@ -19,7 +19,7 @@ _LINE_COST = 32  # so that empty lines count too
 _numbers = itertools.count(1)
 
 
-class Notebook:
+class LogBuffer:
     def __init__(self) -> None:
         self._lock = threading.RLock()  # a signal handler or a finaliser may print mid-write
         self._lines: list[LogLine] = []
@@ -27,6 +27,7 @@ class Notebook:
         self._maskers: dict[tuple[str | None, str], secrets.Masker] = defaultdict(secrets.Masker)
         self._room = MAX_OUTPUT
         self._sent_activity: tuple[object, ...] = (None, None)
+        self.step: str | None = None  # in flight
         self.progress: tuple[float, float | None] | None = None
 
     def write(self, step: str | None, source: str, text: str) -> None:
@@ -38,7 +39,13 @@ class Notebook:
             if not masker.holds_text:
                 del self._maskers[step, source]
 
-    def take(self, step: str | None, *, final: bool) -> tuple[list[LogLine], str | None]:
+    def extend(self, lines: list[LogLine]) -> None:
+        """Add lines from a runner's own buffer."""
+        with self._lock:
+            for line in lines:
+                self._add(line.step, line.source, secrets.mask(line.text))
+
+    def take(self, *, final: bool) -> tuple[list[LogLine], str | None]:
         """New lines, and the activity if it has changed. `final` takes unfinished lines too."""
         with self._lock:
             for stream, masker in list(self._maskers.items()) if final else ():
@@ -48,7 +55,7 @@ class Notebook:
             while final and self._unfinished:
                 (its_step, source), rest = self._unfinished.popitem()
                 self._add(its_step, source, rest)
-            lines, self._lines = self._lines, []
+            lines, self._lines, step = self._lines, [], self.step
             if (step, self.progress) == self._sent_activity:
                 return lines, None
             self._sent_activity = (step, self.progress)

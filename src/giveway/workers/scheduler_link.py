@@ -1,8 +1,7 @@
-"""A worker's connection to the scheduler, which outlasts any one scheduler."""
+"""An embedded worker's connection to the scheduler, which outlasts any one scheduler."""
 
 import socket
 import threading
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
@@ -10,28 +9,26 @@ from typing import Any
 
 from giveway.common import forking, reports, wire
 from giveway.common.errors import GivewayError
-from giveway.common.wire import Downstream, Reply, Request
+from giveway.common.wire import Downstream, Reply
 from giveway.store.folder import hang_up
+from giveway.workers.outbox import HELLO, OnReply, Outbox
 
-_HELLO = 0  # its sequence number, on every connection
+_AFTER_A_FAULT = 0.5  # seconds
 
 
-class Link:
+class SchedulerLink:
     def __init__(
         self,
         connect: Callable[[], socket.socket | None],
-        hello: Callable[[list[reports.AnyReport]], reports.Hello],
+        hello: Callable[[], reports.Hello],
         obey: Callable[[Downstream], None],
     ) -> None:
         """`connect` tries once, and rests before it answers None."""
         self._connect, self._hello, self._obey = connect, hello, obey
         self._lock = threading.Lock()
         self._sock: socket.socket | None = None
-        self._seq = _HELLO
+        self._outbox = Outbox()
         self._closed = False
-        # Kept until answered, and sent again to the next scheduler.
-        self._told: deque[Request] = deque()
-        self._asked: dict[int, tuple[Request, SimpleQueue[Reply]]] = {}
         self._greeted: SimpleQueue[Reply] | None = SimpleQueue()
         forking.disown_in_children(self)
 
@@ -40,25 +37,20 @@ class Link:
         greeted = self._greeted
         assert greeted is not None
         threading.Thread(target=self._keep_up, name="giveway-link", daemon=True).start()
-        greeted.get().unwrap()
+        if (protocol := greeted.get().unwrap()) != wire.PROTOCOL:
+            raise wire.protocol_error(protocol or 0)
 
-    def tell(self, report: reports.AnyReport) -> None:
+    def tell(self, report: reports.AnyReport, on_reply: OnReply | None = None) -> None:
         with self._lock:
-            self._seq += 1
-            request = Request(self._seq, report)
+            request = self._outbox.request(report)
             frame = wire.frame(request)
-            self._told.append(request)
+            self._outbox.keep(request, on_reply)
             self._send(frame)
 
     def ask(self, report: reports.AnyReport, timeout: float | None = None) -> Any:
         """Blocks until the report is on disk. Raises `queue.Empty` at the timeout."""
         box: SimpleQueue[Reply] = SimpleQueue()
-        with self._lock:
-            self._seq += 1
-            request = Request(self._seq, report)
-            frame = wire.frame(request)
-            self._asked[self._seq] = (request, box)
-            self._send(frame)
+        self.tell(report, box.put)
         return box.get(timeout=timeout).unwrap()
 
     def close(self) -> None:
@@ -83,26 +75,18 @@ class Link:
             try:
                 sock = self._connect()
             except GivewayError as error:
-                self._settle(Reply(_HELLO, None, (type(error).__name__, str(error))))
-                threading.Event().wait(0.5)
+                self._settle(wire.refusal(HELLO, error))
+                threading.Event().wait(_AFTER_A_FAULT)
                 continue
             if sock is not None:
                 with sock:
-                    self._greet(sock)
+                    with self._lock:
+                        self._sock = sock
+                        self._send(b"".join(map(wire.frame, self._outbox.greeting(self._hello()))))
                     with suppress(OSError):
                         self._listen(sock)
                     with self._lock:
                         self._sock = None
-
-    def _greet(self, sock: socket.socket) -> None:
-        with self._lock:
-            asked = [request for request, _ in self._asked.values()]
-            unsettled = sorted([*self._told, *asked], key=lambda request: request.seq)
-            bodies: list[Any] = [request.body for request in unsettled]
-            self._sock = sock
-            self._send(
-                b"".join(map(wire.frame, [Request(_HELLO, self._hello(bodies)), *unsettled]))
-            )
 
     def _listen(self, sock: socket.socket) -> None:
         unframer = wire.Unframer(wire.DOWNSTREAM)
@@ -110,15 +94,11 @@ class Link:
             for message in unframer.feed(chunk):
                 if type(message) is Reply:
                     self._settle(message)
-                else:
+                elif not isinstance(message, wire.Unreadable):
                     self._obey(message)
 
     def _settle(self, reply: Reply) -> None:
-        told = self._told
-        while told and told[0].seq <= reply.seq:
-            told.popleft()
-        if (asked := self._asked.pop(reply.seq, None)) is not None:
-            asked[1].put(reply)
-        elif reply.seq == _HELLO and self._greeted is not None:
+        self._outbox.settle(reply)
+        if reply.seq == HELLO and self._greeted is not None:
             self._greeted.put(reply)
             self._greeted = None

@@ -1,0 +1,129 @@
+"""The program that imports a supervisor's flows: a template, or a runner that is no fork."""
+
+import json
+import logging
+import os
+import pickle
+import resource
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from giveway.api import loading
+from giveway.api.served_code import ServedCode
+from giveway.cli import launching, logs
+from giveway.cli.sources import Snapshot, Sources
+from giveway.common import secrets
+from giveway.common.errors import GivewayError
+from giveway.operations.client import Client
+from giveway.workers import capture, runner_main
+from giveway.workers.inheritance import Inheritance
+from giveway.workers.messages import DATABASE_VARIABLE, Loaded
+from giveway.workers.template import Template
+
+
+def be_a_template(flows: str | None, is_escort: bool, fd: int) -> None:
+    template = Template(fd)
+    start = partial(_start_runner, flows, is_escort, dict(os.environ), Path.cwd())
+    in_use = os.environ.pop(DATABASE_VARIABLE, None)
+    sources = Sources(flows, keeps_text=True)
+    try:
+        with _silenced(is_escort), sources.noting_imports():
+            found = loading.load(flows, os.environ.get("GIVEWAY_DB") or None)
+        code = _served(found, flows)
+        loaded = Loaded(_database(found, in_use), found.offering()[1], code.subscribers)
+    except GivewayError as error:
+        code, loaded = ServedCode(loading.Loaded(Client(""))), Loaded(error=str(error))
+    loaded.flow_files, loaded.secrets = sources.flow_files(), secrets.guarded()
+    code.warm_up()
+    snapshot = sources.snapshot(list(code.broken))
+    template.serve(code, loaded, None if is_escort else sources, partial(start, snapshot))
+
+
+def be_a_runner(flows: str | None, is_escort: bool, snapshot_fd: int, fds: list[int]) -> None:
+    """It imports the text that its template has, and not what the files hold by now."""
+    os.environ.pop(DATABASE_VARIABLE, None)
+    for fd in fds:
+        os.set_inheritable(fd, False)
+    with open(snapshot_fd, "rb") as file:
+        snapshot: Snapshot = pickle.load(file)
+    code: ServedCode | str
+    try:
+        with _silenced(is_escort):
+            code = _served(snapshot.load(flows, os.environ.get("GIVEWAY_DB") or None), flows)
+        errors = (error for file, error in code.broken.items() if file not in snapshot.broken)
+        code = next(errors, code)
+    except GivewayError as error:
+        code = str(error)
+    runner_main.run(code, Inheritance(), fds)
+
+
+def _served(found: loading.Loaded, flows: str | None) -> ServedCode:
+    if flows is not None:  # for a `giveway` command in a shell step, wherever that runs
+        os.environ["GIVEWAY_FLOWS"] = str(Path(flows).resolve()) if Path(flows).exists() else flows
+    return ServedCode(found)
+
+
+def _database(found: loading.Loaded, in_use: str | None) -> str | None:
+    """None while the file that would name it may be one that does not load."""
+    location = found.client.location
+    is_named = os.environ.get("GIVEWAY_DB") or any(app.names_its_database for app in found.apps)
+    if is_named or all(loading.is_yaml(Path(file)) for file in found.broken):
+        return location
+    return None if in_use or not (found.apps or Path(location).exists()) else location
+
+
+def _start_runner(
+    flows: str | None,
+    is_escort: bool,
+    env: dict[str, str],
+    folder: Path,
+    snapshot: Snapshot,
+    fds: list[int],
+) -> "subprocess.Popen[bytes]":
+    with tempfile.TemporaryFile() as file:
+        pickle.dump(snapshot, file)
+        file.seek(0)
+        command = launching.importing_runner(flows, is_escort, file.fileno(), fds)
+        passed = [file.fileno(), *fds]
+        return subprocess.Popen(
+            command, env=env, cwd=folder, pass_fds=passed, start_new_session=True
+        )
+
+
+@contextmanager
+def _silenced(is_wanted: bool) -> Iterator[None]:
+    """`giveway run` has imported the flows too, and has shown what that prints."""
+    kept = {fd: os.dup(fd) for fd in (1, 2) if is_wanted}
+    with Path(os.devnull).open("wb") as nowhere:
+        for fd in kept:
+            os.dup2(nowhere.fileno(), fd)
+    try:
+        yield
+    finally:
+        for fd, copy in kept.items():
+            os.dup2(copy, fd)
+            os.close(copy)
+
+
+def main(role: str, flows: str | None, is_escort: bool, *rest: object) -> None:
+    # Handlers that the flows make keep the streams that they find, so these are hooked first.
+    capture.install()
+    sys.__stdout__, sys.__stderr__ = sys.stdout, sys.stderr  # type: ignore[misc, assignment]
+    logs.inherit()
+    logging.getLogger().setLevel(logging.INFO)  # for runs' logs; the flows may set another
+    if role == "runner":
+        be_a_runner(flows, is_escort, *rest)  # type: ignore[arg-type]
+    (descriptors,) = rest
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, hard))  # type: ignore[arg-type]
+    be_a_template(flows, is_escort, int(sys.argv[2]))
+
+
+if __name__ == "__main__":
+    main(*json.loads(sys.argv[1]))
+    os._exit(0)  # a thread that the flows left behind must not keep the process alive

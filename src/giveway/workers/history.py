@@ -1,0 +1,31 @@
+"""Reading what a run has stored. A runner has its supervisor read, and needs no connection."""
+
+from typing import Protocol
+
+from giveway.common.outcomes import Outcome
+from giveway.store import outcomes, runs
+from giveway.store.database import Database
+
+_SMALL_VALUE = 4096  # characters
+
+Beginning = tuple[str, str | None, list[Outcome]]
+
+
+class History(Protocol):
+    def beginning(self, run_id: int) -> Beginning:
+        """The run's parameters, its mapping and its outcomes, whose large values are left empty."""
+
+    def outcomes(self, run_id: int, after: int, limit: int) -> list[Outcome]: ...
+
+
+class StoredHistory:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def beginning(self, run_id: int) -> Beginning:
+        with self._db.reading() as sql:
+            return *runs.as_begun(sql, run_id), outcomes.in_brief(sql, run_id, _SMALL_VALUE)
+
+    def outcomes(self, run_id: int, after: int, limit: int) -> list[Outcome]:
+        with self._db.reading() as sql:
+            return outcomes.after(sql, run_id, after, limit)

@@ -1,0 +1,50 @@
+"""A runner's step in flight and its progress, in memory that it shares with its supervisor.
+
+The supervisor looks when it needs to, so a step costs no message for this.
+"""
+
+import math
+import mmap
+import struct
+
+SIZE = 1024  # bytes; a step's name has at most 200 characters and its count
+
+_PROGRESS = struct.Struct("dd")
+_LENGTH = struct.Struct("H")
+_STEP = _PROGRESS.size  # where it begins
+_BLANK = _PROGRESS.pack(math.inf, math.inf) + _LENGTH.pack(0)
+
+CONTENTS = _BLANK.ljust(SIZE, b"\0")
+
+
+class ProgressFile:
+    def __init__(self, fd: int) -> None:
+        self._memory = mmap.mmap(fd, SIZE)
+
+    def set_step(self, name: str | None) -> None:
+        encoded = (name or "").encode()[: SIZE - len(_BLANK)]
+        self._memory[_STEP : len(_BLANK) + len(encoded)] = _LENGTH.pack(len(encoded)) + encoded
+
+    def set_progress(self, done: float, total: float | None) -> None:
+        _PROGRESS.pack_into(self._memory, 0, done, math.inf if total is None else total)
+
+    def clear(self) -> None:
+        self._memory[: len(_BLANK)] = _BLANK
+
+    def step(self) -> str | None:
+        (length,) = _LENGTH.unpack_from(self._memory, _STEP)
+        name = self._memory[len(_BLANK) : len(_BLANK) + length]
+        return name.decode(errors="ignore").replace("\0", "") or None  # it may be half written
+
+    def progress(self) -> tuple[float, float | None] | None:
+        done, total = (_plain(number) for number in _PROGRESS.unpack_from(self._memory))
+        return None if done is None else (done, total)
+
+    def close(self) -> None:
+        self._memory.close()
+
+
+def _plain(number: float) -> float | None:
+    if not math.isfinite(number):
+        return None
+    return int(number) if number.is_integer() else number
