@@ -203,19 +203,19 @@ def test_mail_lost_in_a_crash_that_a_pooler_hid_strands_no_run(fleet, admin):
     assert sorted(fleet.notes()) == [f"{s}-{n}" for s in ("begin", "first", "last") for n in "ab"]
 
 
-def test_a_worker_whose_keeper_was_killed_gets_another(app, monkeypatch):
+def test_a_worker_whose_guardian_was_killed_gets_another(app, monkeypatch):
     monkeypatch.setenv("GIVEWAY_LEASE", str(LEASE))
     step = app.step(name="step")(lambda: "ran")
     work = app.flow(name="work")(lambda: step())
     known = set(psutil.Process().children())
 
-    def keepers():
+    def guardians():
         started = set(psutil.Process().children()) - known
-        return [child for child in started if "keeper" in "".join(child.cmdline())]
+        return [child for child in started if "guardian" in "".join(child.cmdline())]
 
     with app.worker():
-        (keeper,) = until(keepers)
-        known.add(keeper)
-        keeper.kill()
-        until(keepers, "another keeper")
+        (guardian,) = until(guardians)
+        known.add(guardian)
+        guardian.kill()
+        until(guardians, "another guardian")
         assert work.start().result() == "ran"

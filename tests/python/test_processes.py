@@ -137,13 +137,15 @@ def test_sigterm_gives_a_step_its_grace_and_begins_no_other(site, start, in_time
     assert (run.status, run.why().cause) == ("blocked", "no_worker")
 
 
-def test_a_run_that_keeps_killing_workers_is_failed_and_others_go_on(site, start):
+def test_a_run_that_keeps_killing_embedded_workers_is_failed_and_others_go_on(site, start):
     bystander, guilty = start("three_steps", "a"), start("poison")
-    site.spawn("worker")
-    until(lambda: sum(event.kind == "worker_lost" for event in bystander.events()) >= 2)
-    site.write("gate", "")
-    with pytest.raises(giveway.RunFailed, match="Its worker died 5 times"):
-        guilty.result()
+    script = "import flows, time\nwith flows.app.worker(): time.sleep(600)"
+    while guilty.status != "failed":
+        worker = site.python("-c", script)
+        until(lambda worker=worker: worker.poll() is not None or guilty.status == "failed")
+        if sum(event.kind == "worker_lost" for event in bystander.events()) >= 2:
+            site.write("gate", "")
+    assert "Its worker died 5 times" in guilty.info()["error"]
     assert bystander.result() == "a1a2a3"
     assert begun(site).count("poison") == 1
 
@@ -165,12 +167,12 @@ def test_a_file_that_no_longer_imports_strands_no_other_run(site):
 
 @pytest.mark.on("sqlite")
 def test_a_burst_on_a_locked_database_keeps_the_limit_and_loses_nothing(site):
-    """Eight workers, four starters, and another program that holds the write lock meanwhile."""
-    for _ in range(2):
-        site.spawn("worker", "--processes", 4)
+    """Three workers, four starters, and another program that holds the write lock meanwhile."""
+    for _ in range(3):
+        site.spawn("worker")
     starters = [site.python("-c", f"import flows; flows.burst({n}, 13)") for n in range(4)]
     until(lambda: len(list(site.folder.glob("ready-*"))) == 4, "the starters")
-    until(lambda: len(list(site.folder.parent.glob("*-run/worker-*"))) == 8, "the workers")
+    until(lambda: len(list(site.folder.parent.glob("*-run/worker-*.lock"))) == 3, "the workers")
     with closing(sqlite3.connect(site.db, timeout=LIMIT, isolation_level=None)) as intruder:
         intruder.execute("BEGIN IMMEDIATE")
         site.write("go", "")

@@ -13,6 +13,7 @@ import pytest
 from support.waiting import reaches, until
 
 import giveway
+from giveway.testing import Harness
 
 
 class Declined(Exception):
@@ -135,22 +136,26 @@ def test_a_paused_flows_own_timer_wakes_it(app):
     assert flow() == "nobody"
 
 
-def test_a_paused_flows_own_timer_begins_again_with_the_next_worker(app):
-    patience = [3600]
-
+def test_a_paused_flows_own_timer_keeps_its_deadline_across_a_restart(app):
     @app.flow
     async def flow() -> str:
         try:
-            return await asyncio.wait_for(giveway.aask("Name?", str), patience[0])
+            async with asyncio.timeout(3600):
+                return await giveway.aask("Name?", str)
         except TimeoutError:
+            await giveway.asleep(60)
             return "nobody"
 
-    with app.worker():
+    with Harness(app) as harness:
         run = flow.start()
-        reaches(run, "needs_you")
-    patience[0] = 0.01
-    with app.worker():
-        assert run.result(timeout=20) == "nobody"
+        harness.advance(3000)
+        harness.restart()
+        harness.advance(590)
+        assert run.status == "needs_you"
+        harness.advance(10)
+        assert run.status == "blocked"
+        harness.restart(down_for=60)  # this replay meets the timer that has fired
+        assert run.result(0) == "nobody"
 
 
 def test_paused_async_flows_do_not_use_up_the_file_descriptors(app):

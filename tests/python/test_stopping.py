@@ -135,7 +135,7 @@ def test_a_step_is_told_and_then_interrupted(app):
     run.stop()
     with pytest.raises(giveway.RunStopped, match="stopped by"):
         run.result()
-    assert seen == ["began", "interrupted, stopping=True"]
+    assert seen == ["began", "interrupted, stopping=True", "a further step"]
 
 
 def test_a_flow_that_swallows_its_stop_is_stopped_all_the_same(app):

@@ -46,7 +46,8 @@ def start(site, tree, on="shell"):
 @pytest.mark.parametrize(
     ("victim", "on"),
     [
-        ("child", "shell"),
+        ("runner", "shell"),
+        ("runner", "process"),
         ("supervisor", "shell"),
         ("script", "shell"),
         ("script and guardian", "shell"),
@@ -61,7 +62,10 @@ def test_a_killed_workers_tree_is_dead_before_its_run_resumes(site, tree, victim
     with site.app.worker():
         if "guardian" in victim:
             next(c for c in process.children() if "giveway-guardian" in c.cmdline()).kill()
-        (process.children()[0] if victim == "child" else process).kill()
+        if victim == "runner":
+            worker.terminate()  # so that the run goes on here
+            process = site.runner_of(run)
+        process.kill()
         assert run.result() == 0
 
 
@@ -93,7 +97,7 @@ def test_a_worker_that_leaves_ends_its_trees_and_its_guardian(site, tree):
     assert run.status not in ("failed", "stopped", "done")
 
 
-@pytest.mark.on("sqlite")  # it counts the children, and PostgreSQL adds a keeper
+@pytest.mark.on("sqlite")  # it counts the children, and PostgreSQL's guardian is another program
 def test_more_trees_than_a_page_of_the_list_holds_all_end(site):
     site.write(
         "flows.py",

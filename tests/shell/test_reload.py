@@ -1,7 +1,6 @@
 import os
 import signal
 
-import psutil
 from support.waiting import reaches, until
 
 FLOWS = """
@@ -53,7 +52,8 @@ def test_an_edit_applies_to_the_next_step_and_interrupts_none(site, latch):
     says(worker, "Flows: job.")
     held = start(site, "job", f"gate={gate.path}")
     until((site.folder / "begun").exists)
-    (old,) = psutil.Process(worker.pid).children()
+    old = site.runner_of(held)
+    template = old.parent()
     assert "GIVEWAY_TOKEN" not in old.environ()
 
     before = (
@@ -68,7 +68,7 @@ def test_an_edit_applies_to_the_next_step_and_interrupts_none(site, latch):
     gate.open()
     assert held.result() == ["old", "new"]
     assert (site.folder / "begun").read_text() == "xx"
-    until(lambda: not old.is_running(), "the old process to end")
+    until(lambda: not (old.is_running() or template.is_running()), "the old processes to end")
 
 
 def test_new_repaired_unloadable_and_removed_files_are_noticed(site):

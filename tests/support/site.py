@@ -11,7 +11,9 @@ from contextlib import suppress
 import psutil
 
 import giveway
-from support.waiting import LIMIT
+from giveway.common.commands import Start, Workers
+from giveway.store import catalog
+from support.waiting import LIMIT, until
 
 LEASE = 3  # seconds, on PostgreSQL
 
@@ -47,6 +49,23 @@ class Site:
 
     def json(self, *args):
         return json.loads(self.cli(*args, "--json").stdout)
+
+    def start(self, flow, **params):
+        """Start a flow once a worker has declared it, without the wait for a command."""
+        return self.start_many(flow, [params])[0]
+
+    def start_many(self, flow, calls):
+        client = self.app.client
+        stored = until(lambda: client.read(catalog.flows).get(("default", flow)), f"flow {flow}")
+        ids = client.send(Start(stored.spec, [json.dumps(params) for params in calls]))
+        return [giveway.Run(self.app, run_id) for run_id in ids]
+
+    def runners(self):
+        return [one for worker in self.app.client.send(Workers()) for one in worker["runners"]]
+
+    def runner_of(self, run):
+        found = until(lambda: [one for one in self.runners() if run.id in one["runs"]], "a runner")
+        return psutil.Process(found[0]["pid"])
 
     def spawn(self, *args):
         """Start a `giveway` command that goes on; it is killed after the test."""

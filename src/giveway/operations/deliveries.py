@@ -141,5 +141,8 @@ class _Deliverer(threading.Thread):
         if (error := self._call(self.spec.name, event)) is not None and not self._is_abandoned:
             what = "" if event is None else f" on event {event[0]}"
             then = "Going on to the next." if is_last else "Trying again."
-            log.error("Subscriber %s failed%s. %s\n%s", self.spec.name, what, then, error)
+            words = f"Subscriber {self.spec.name} failed{what}. {then}"
+            # The error has come as text, perhaps from another process.
+            fields = {"name": log.name, "levelno": logging.ERROR, "levelname": "ERROR"}
+            log.handle(logging.makeLogRecord(fields | {"msg": words, "exc_text": error}))
         return error is None

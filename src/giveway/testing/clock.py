@@ -80,7 +80,9 @@ class ClockedScheduler(Scheduler):
             is_stopped = run is None or (run.ending is not None and run.cleanup_until is None)
             if is_stopped or is_draining or turn.at <= state.now:
                 self._turns.remove(turn)
-                turn.worker.outbox.append(Reply(turn.reply.seq) if is_stopped else turn.reply)
+                turn.worker.outbox.append(
+                    Reply(turn.reply.seq, (0, False)) if is_stopped else turn.reply
+                )
                 yield turn.worker
 
     def _publish_standing(self, ledger: Ledger) -> None:

@@ -234,6 +234,9 @@ FLOW = record(
         "on_busy": one_of({way.value: way for way in OnBusy}).about("If a run is already live."),
         **_TIMEOUT,
         **_RETRIES,
+        "cleanup_timeout": DURATION.about(
+            "How long its cleanup may take after a stop. Default: 5m."
+        ),
         "isolation": one_of({way.value: way for way in Isolation}).about(
             "Whether a run has a process to itself. Default: if its queue has at most 64 slots."
         ),
