@@ -58,8 +58,14 @@ def next_tick(line: str, zone: str, after: float) -> float | None:
     """A daily time that the clocks skip comes right after the gap; one they repeat comes once."""
     from cronsim import CronSim
 
+    fields, seconds, start = line.split(), [0], after
+    if len(fields) == 6:
+        # cronsim cares for clock changes only with five fields, so the seconds are added here.
+        seconds = sorted(CronSim(line, datetime.min).seconds)
+        line, start = " ".join(fields[1:]), after - 60
+    minutes = CronSim(line, datetime.fromtimestamp(start, _zone(zone)))
     # In the repeated hour, the first answers may lie in its first pass, and so in the past.
-    ticks = (tick.timestamp() for tick in CronSim(line, datetime.fromtimestamp(after, _zone(zone))))
+    ticks = (minute.timestamp() + second for minute in minutes for second in seconds)
     return next((tick for tick in ticks if tick > after), None)
 
 
