@@ -1,5 +1,7 @@
 """Which database is meant."""
 
+import functools
+import logging
 import os
 import re
 from pathlib import Path
@@ -7,16 +9,14 @@ from pathlib import Path
 from giveway.common.errors import InvalidInput
 from giveway.store.opening import is_postgres
 
+_INSTALLED = {"site-packages", "dist-packages"}
+
 
 def database(given: str | os.PathLike[str] | None, flows_folder: Path) -> str:
     """The one given; else $GIVEWAY_DB; else the default for flows in that folder."""
     name = os.fspath(given or "") or os.environ.get("GIVEWAY_DB")
     if not name:
-        folder = flows_folder.resolve()
-        # flows.py and the files in flows/ belong together.
-        return str(
-            (folder.parent if folder.name == "flows" else folder) / ".giveway" / "giveway.db"
-        )
+        return str(_default(flows_folder.resolve()))
     # As SQLAlchemy and some hosts write it.
     name = re.sub(r"(?i)^postgres(ql)?(\+\w+)?://", "postgresql://", name.strip())
     if is_postgres(name):
@@ -27,3 +27,36 @@ def database(given: str | os.PathLike[str] | None, flows_folder: Path) -> str:
         shown = name.partition("://")[0]  # the rest may hold a password
         raise InvalidInput(f"db must be a path or a postgresql:// URL, and {shown!r} is neither.")
     return str(Path(name).expanduser().resolve())
+
+
+def _default(folder: Path) -> Path:
+    """Beside the flows. For flows in an installed package, in the working folder."""
+    beside = _beside(folder)
+    if _INSTALLED.isdisjoint(folder.parts):
+        return beside
+    here = _beside(Path.cwd())
+    if beside == here or not beside.exists():
+        return here
+    # An earlier version made it. Its runs go on until the user has moved it.
+    used = here if here.exists() else beside
+    _warn_once(beside, here, used)
+    return used
+
+
+def _beside(folder: Path) -> Path:
+    # flows.py and the files in flows/ belong together.
+    return (folder.parent if folder.name == "flows" else folder) / ".giveway" / "giveway.db"
+
+
+@functools.cache
+def _warn_once(installed: Path, here: Path, used: Path) -> None:
+    advice = (
+        f"It is still used. Stop the workers, and move its folder to {here.parent}."
+        if used == installed
+        else f"{here} is used instead. Name the other with GIVEWAY_DB, or delete its folder."
+    )
+    logging.getLogger("giveway").warning(
+        "The database %s lies in an installed package, and would be lost with it. %s",
+        installed,
+        advice,
+    )
