@@ -13,6 +13,7 @@ class Dialect(NamedTuple):
     blob: str
     clustered: str  # stores a table in the order of its primary key
     own_tables: str = ""  # for electing and for talking, where the file system does not serve
+    own_format_3: str = ""
 
 
 _FORMAT_1 = """
@@ -218,7 +219,11 @@ CREATE TABLE giveway_backlogs (
 ) {clustered};
 """
 
-MIGRATIONS = [_FORMAT_1, _FORMAT_2]
+_FORMAT_3 = """
+{own_format_3}
+"""
+
+MIGRATIONS = [_FORMAT_1, _FORMAT_2, _FORMAT_3]
 
 
 def is_current(sql: Sql, name: str, *, may_be_empty: bool) -> bool:

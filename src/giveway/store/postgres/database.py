@@ -45,6 +45,24 @@ CREATE INDEX giveway_mail_address ON giveway_mail (address);
 
 CREATE UNLOGGED TABLE giveway_mailboxes (address TEXT PRIMARY KEY, expires_at TIMESTAMPTZ NOT NULL);
 """,
+    # A row that a transaction has added and deleted again makes others that add it wait for that
+    # transaction's end. So it is a lock that takes none of the server's memory, and leaves nothing.
+    # A semicolon at the end of a line ends a statement of a migration, so no function has one.
+    own_format_3="""
+ALTER TABLE giveway_lease REPLICA IDENTITY FULL;
+
+CREATE UNLOGGED TABLE giveway_claims (name BIGINT PRIMARY KEY) WITH (vacuum_truncate = false);
+
+CREATE FUNCTION giveway_claim(claimed BIGINT) RETURNS BOOLEAN LANGUAGE plpgsql
+SET enable_seqscan = off AS $$ BEGIN
+    INSERT INTO giveway_claims VALUES (claimed);  -- Waits for another holder.
+    DELETE FROM giveway_claims WHERE name = claimed;  -- Holds until the transaction ends.
+    RETURN true; END $$;
+
+CREATE FUNCTION giveway_try_claim(claimed BIGINT) RETURNS BOOLEAN LANGUAGE plpgsql
+SET lock_timeout = '100ms' AS $$ BEGIN
+    RETURN giveway_claim(claimed); EXCEPTION WHEN lock_not_available THEN RETURN false; END $$;
+""",
 )
 
 # Without these, a machine that vanishes leaves its peers waiting for hours.

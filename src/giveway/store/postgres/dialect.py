@@ -71,12 +71,9 @@ class PostgresSql(ABC):
         return [row[0] for row in self.rows(statement, (count,))]
 
     def claim(self, name: str, *, wait: bool) -> bool:
-        statement = (
-            f"SELECT pg_advisory_xact_lock({LOCK_KEY})"
-            if wait
-            else f"SELECT 1 WHERE pg_try_advisory_xact_lock({LOCK_KEY})"
-        )
-        return bool(self.rows(statement, (name,)))
+        # Not an advisory lock: each takes a place in a table that the whole server shares.
+        function = "giveway_claim" if wait else "giveway_try_claim"
+        return bool(self.rows(f"SELECT 1 WHERE {function}(hashtextextended(?, 0))", (name,)))
 
     def post_run(self, columns: str, values: Sequence[Any]) -> int | None:
         return None
