@@ -56,6 +56,11 @@ def post(sql: Sql, start: Start) -> list[int]:
     return runs.post(sql, origins, state.now)
 
 
+def earlier_run(sql: Sql, start: Start) -> int | None:
+    """The committed run that has this start's idempotency key."""
+    return runs.holder_of_key(sql, start.flow.project, start.flow.name, start.idempotency_key or "")
+
+
 def _as_scheduler(db: Database, rendezvous: Rendezvous, request: Request) -> Reply:
     from giveway.scheduler.peer import Peer
     from giveway.scheduler.scheduler import Scheduler

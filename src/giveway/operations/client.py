@@ -102,12 +102,17 @@ class Client:
             )
         if self._opened is None and not borrowed.holds_a_lock(connection):
             self._open()  # which makes the tables
-        with borrowed.borrow(connection) as theirs:
-            if self._opened is not None:
-                with self.db.reading() as ours:
-                    if schema.database_id(ours) != schema.database_id(theirs):
-                        raise InvalidInput(f"That connection is not to {self.db.name}.")
-            return alone.post(theirs, start)
+        try:
+            with borrowed.borrow(connection) as theirs:
+                if self._opened is not None:
+                    with self.db.reading() as ours:
+                        if schema.database_id(ours) != schema.database_id(theirs):
+                            raise InvalidInput(f"That connection is not to {self.db.name}.")
+                return alone.post(theirs, start)
+        except borrowed.KeyOutOfSight:
+            if (earlier := self.read(alone.earlier_run, start)) is None:
+                raise
+            return [earlier]
 
     def send(self, command: Command) -> Any:
         """Answers once the command is on disk."""

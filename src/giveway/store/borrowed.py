@@ -6,9 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from giveway.common.errors import InvalidInput
+from giveway.common.errors import InvalidInput, Refused
 from giveway.store.database import Row, Sql
 from giveway.store.sqlite.database import SqliteSql
+
+
+class KeyOutOfSight(Refused):
+    """The idempotency key was committed after the snapshot that the caller's transaction reads."""
 
 
 @contextmanager
@@ -100,8 +104,16 @@ def _within_postgres(driver: Any) -> Iterator[Sql]:
         # Its first statement begins the caller's transaction, so the block is only a savepoint.
         if not Borrowed().has_table("giveway_inbox"):
             raise not_set_up()
-        with driver.transaction():
-            yield Borrowed()
+        try:
+            with driver.transaction():
+                yield Borrowed()
+        except psycopg.errors.UniqueViolation as error:
+            if error.diag.constraint_name != "giveway_runs_once":
+                raise
+            raise KeyOutOfSight(
+                "Another transaction has used that idempotency key since this one began. "
+                "Repeat the transaction."
+            ) from None
 
 
 def not_set_up() -> InvalidInput:

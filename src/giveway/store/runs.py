@@ -291,6 +291,10 @@ def with_idempotency_key(sql: Sql, project: str, flow: str, key: str, *, wait: b
     """If there is none, the key is this transaction's to use."""
     if not sql.claim(repr((project, flow, key)), wait=wait):
         raise Refused(f"Another transaction is starting {flow!r} with idempotency key {key!r}.")
+    return holder_of_key(sql, project, flow, key)
+
+
+def holder_of_key(sql: Sql, project: str, flow: str, key: str) -> int | None:
     statement = "SELECT id FROM giveway_runs WHERE project = ? AND flow = ? AND idempotency_key = ?"
     found: int | None = scalar(sql, statement, (project, flow, key))
     return found
