@@ -2,11 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test lint packaging bench constraints
+.PHONY: help demo test test-lowest lint packaging bench constraints
 
 help:
 	@echo "make demo         install into .venv and run the demo"
 	@echo "make test         run the tests; ARGS go to pytest"
+	@echo "make test-lowest  run them at the lowest versions that pyproject.toml allows"
 	@echo "make lint         check style, formatting, types and layers"
 	@echo "make packaging    install from a wheel and from git, and try each"
 	@echo "make bench        measure giveway beside its peers; ARGS=--help lists the options"
@@ -19,6 +20,12 @@ test: .venv/installed-dev
 	@sh scripts/system-packages.sh
 	@$(BIN)/python -m compileall -q src  # once, and not in each of the tests' many processes
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(ARGS)
+
+test-lowest: .venv/created
+	@sh scripts/system-packages.sh
+	$(PIP) uv
+	PATH="$(CURDIR)/$(BIN):$$PATH" sh scripts/lowest.sh .venv-lowest
+	PYTHONPATH="$(CURDIR)/src" .venv-lowest/bin/python -m pytest -n auto --maxprocesses 4 $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -107,6 +107,7 @@ def test_a_first_start_with_no_flows_makes_an_admin_under_the_root_path(site):
         with Api(url, token) as api:
             assert api.ok("GET", "/me") == {"id": 1, "name": "admin", "role": "admin"}
             assert api.ok("GET", "/openapi.json")["servers"] == [{"url": "/tools/giveway"}]
+    assert "deprecated" not in server.log
 
 
 def test_a_busy_port_is_a_clear_error(site):

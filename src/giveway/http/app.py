@@ -5,6 +5,7 @@ from importlib import metadata
 from typing import Any
 
 from fastapi import FastAPI
+from starlette.types import Receive, Scope, Send
 
 from giveway.api.service import Service
 from giveway.http import problems, replies
@@ -20,20 +21,34 @@ _ERRORS: dict[int | str, dict[str, Any]] = {
 }
 
 
+class _Application(FastAPI):
+    """Serves under a prefix, which a proxy may strip or pass on.
+
+    FastAPI's own `root_path` is deprecated, and uvicorn's works only if the proxy strips it.
+    """
+
+    prefix = ""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self.prefix:
+            scope["root_path"] = self.prefix
+        await super().__call__(scope, receive, send)
+
+
 def build(service: Service, root_path: str = "") -> FastAPI:
-    app = FastAPI(
+    app = _Application(
         title="giveway",
         version=metadata.version("giveway"),
         description=(
             "The `security` of each call names the least role that may make it: viewer, operator "
             f"or admin. A body may have up to {MAX_BODY // 2**20} MiB."
         ),
-        root_path=root_path,
         servers=[{"url": root_path}] if root_path else None,
         openapi_url=None,  # a route of ours asks for a token; FastAPI's own pages need a CDN
         responses=_ERRORS,
         generate_unique_id_function=lambda route: route.name,
     )
+    app.prefix = root_path
     app.state.service = service
     app.state.feed = EventFeed(service)
     app.state.guesses = Guesses()
