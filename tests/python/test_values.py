@@ -179,7 +179,6 @@ def nested(depth):
         (socket.socket, lambda: None, "cannot be stored as JSON"),
         (Unfinished, lambda: Unfinished(1), "'Undefined' is not defined"),
         (Login, lambda: Login(password="hunter2"), "holds a secret"),
-        (Order, lambda: Order(placed=date.min, notes=[], weight=math.inf), "read back as None"),
         (str, lambda: "x" * (64 * 2**20 + 1), "limit is 64 MiB"),
     ],
     ids=lambda given: given if isinstance(given, str) else "",
@@ -199,9 +198,3 @@ def test_what_cannot_be_stored_is_refused_with_the_cause(app, echo, hint, make, 
         app.flow(name="caller")(lambda: app.step(produce)())()
     assert "giveway/workers" not in app.run(caught.value.run_id).info()["error"]
     assert echo(1) == 1
-
-
-def test_a_step_returns_the_stored_form_the_first_time_too(app):
-    untyped = app.step(name="untyped")(lambda: {1: (date(2024, 1, 2), {3})})
-    assert app.flow(name="flow")(lambda: repr(untyped()))() == "{'1': ['2024-01-02', [3]]}"
-    assert untyped() == {1: (date(2024, 1, 2), {3})}  # outside a flow it is a plain call

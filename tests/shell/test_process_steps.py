@@ -85,7 +85,7 @@ def test_errors_come_back_with_their_class_and_traceback(app, tmp_path):
             return error.args
 
     with app.worker():
-        assert careful() == ["no pears", 3]
+        assert careful() == ("no pears", 3)
         for how, message in [("raise", "no pears"), ("fail", "hopeless"), ("odd", "be stored")]:
             with pytest.raises(giveway.RunFailed, match=message) as failed:
                 job(how)
@@ -130,7 +130,7 @@ def test_a_timeout_kills_a_step_that_nothing_could_interrupt(app, tmp_path):
             return str(error), psutil.pid_exists(host)
 
     with app.worker(stop_grace=0.1):
-        assert job() == ["step 'stuck' took more than 0.2 s", False]
+        assert job() == ("step 'stuck' took more than 0.2 s", False)
 
 
 def test_output_is_live_and_a_stop_runs_finally_blocks(app, log_of):

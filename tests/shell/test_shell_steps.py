@@ -114,7 +114,7 @@ def test_a_script_can_add_a_blocker_to_its_own_task_and_never_sees_the_token(app
         run = task.dispatch()
         until(lambda: run.status not in ("queued", "running"))
         giveway.Task(app, task.id + 1).done()
-        assert run.result() == [task.id + 1, f"{run.id} {task.id} []", [task.id + 1]]
+        assert run.result() == (task.id + 1, f"{run.id} {task.id} []", [task.id + 1])
 
 
 def test_output_is_in_the_log_while_the_command_runs(app, latch, log_of):

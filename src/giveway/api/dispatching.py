@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
-from giveway.api.signatures import hint_of
+from giveway.api.signatures import hint_of, signature_of
 from giveway.common.errors import GivewayError, InvalidInput, unknown
 from giveway.common.values import Codec
 from giveway.workers.code import StepCode
@@ -93,7 +93,7 @@ def check(
         except GivewayError as error:
             where = mapping.place(keys) if isinstance(mapping, MappingFile) else "jdm"
             raise InvalidInput(f"{where}: {'.'.join(keys)}: {error}") from None
-    return Codec(dict[str, Any], "The mapping").dump(mapping)
+    return Codec(dict[str, Any], "The mapping").dump_json(mapping)
 
 
 def assignment_for(step: str) -> Assignment | None:
@@ -121,7 +121,7 @@ def reroute(
         raise unknown("dispatcher", assignment.dispatcher, dispatchers)
     dispatcher = dispatchers[assignment.dispatcher]
     config = configured(dispatcher, assignment.config)
-    positions = list(inspect.signature(dispatcher.function).parameters)
+    positions = list(signature_of(dispatcher.function).parameters)
     args = tuple(
         config.pop(positions[index], given) if index < len(positions) else given
         for index, given in enumerate(args)
@@ -154,13 +154,13 @@ def _check_entry(entry: object, dispatchers: Mapping[str, Step[..., Any]], keys:
 
 
 def _config_value(dispatcher: Step[..., Any], key: str, value: object) -> Any:
-    parameters = inspect.signature(dispatcher.function).parameters
+    parameters = signature_of(dispatcher.function).parameters
     named = [name for name, parameter in parameters.items() if parameter.kind in _BY_NAME]
     takes_any = any(p.kind is inspect.Parameter.VAR_KEYWORD for p in parameters.values())
     if key not in named and not takes_any:
         raise unknown(f"parameter of {dispatcher.name!r}", key, named)
     what = f"The config of {dispatcher.name!r}"
-    return Codec(hint_of(dispatcher.function, key), what).load(Codec(Any, what).dump(value))
+    return Codec(hint_of(dispatcher.function, key), what).load(Codec(Any, what).dump_json(value))
 
 
 def _from_json(file: Path, text: str) -> object:

@@ -16,7 +16,7 @@ import msgspec
 
 from giveway.api import awaiting, caller, dispatching, escort, importing
 from giveway.api.run import Run
-from giveway.api.signatures import Parameters, hint_of
+from giveway.api.signatures import Parameters, hint_of, signature_of
 from giveway.common import checks, commands
 from giveway.common.catalog import FlowSpec, key_parameters
 from giveway.common.checks import Seconds
@@ -138,8 +138,7 @@ class Starter(Generic[P, R]):
     def _request(self, params: list[str]) -> tuple[Any, str, object, commands.Start]:
         flow = self._flow
         command = self._command(params)
-        # Stored JSON keeps the order of a set or a dict, which may differ in another process.
-        arguments = None if caller.port() is None else [flow.parameters.load(p) for p in params]
+        arguments = None if caller.port() is None else flow.parameters.arguments(params)
         return flow.app.declared_client(), f"start {flow.name}", arguments, command
 
     def _handles(self, run_ids: list[int]) -> list[Run[R]]:
@@ -162,7 +161,7 @@ class Flow(Starter[P, R]):
             raise InvalidInput(f"Flow {self.name!r} is a generator. A flow returns its result.")
         self.backoff = checks.seconds("backoff", options.get("backoff", 1))
         hint = functools.partial(hint_of, function)
-        self.parameters = Parameters(self.name, inspect.signature(function), hint)
+        self.parameters = Parameters(self.name, signature_of(function), hint)
         self.spec = self._spec(options)
         self.cron, self.tz = options.get("cron"), options.get("tz")
         self.webhook = options.get("webhook")
@@ -260,7 +259,7 @@ class Flow(Starter[P, R]):
                 defaults[name] = default
         if all(isinstance(value, str | int | None) for value in defaults.values()):
             return msgspec.json.encode(defaults).decode()
-        return Codec(dict[str, Any], f"The defaults of flow {self.name!r}").dump(defaults)
+        return Codec(dict[str, Any], f"The defaults of flow {self.name!r}").dump_json(defaults)
 
 
 def _in_event_loop() -> bool:

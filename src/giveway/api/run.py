@@ -14,6 +14,7 @@ from giveway.common.checks import Seconds
 from giveway.common.errors import GivewayError, InvalidInput, RunFailed, RunStopped
 from giveway.common.outcomes import Verdict
 from giveway.common.status import Status
+from giveway.common.stored import plain_json
 from giveway.common.values import Codec
 from giveway.kernel.why import Why
 from giveway.operations import answering
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 R_co = TypeVar("R_co", covariant=True)
 R = TypeVar("R")
 
-ANY_RESULT = Codec(Any, "The result")
+ANY_RESULT = Codec(Any, "The result", or_json=True)
 
 
 class Event(msgspec.Struct, frozen=True):
@@ -95,9 +96,10 @@ class Run(Generic[R_co]):
         """Answer the run's open question. With `question`, only if that is still its name."""
         if caller.port() is not None:
             raise GivewayError("Answer from a step: a replay of the flow would answer again.")
-        data = json.loads(Codec(Any, "The answer").dump(value))
+        stored = Codec(Any, "The answer").dump(value)
         asked = caller.read(self.app.client, answering.open_question, self.id, question)
-        self.app.client.send(answering.checked_answer(self.id, asked, data, caller.actor()))
+        data = json.loads(plain_json(stored))
+        self.app.client.send(answering.checked_answer(self.id, asked, data, caller.actor(), stored))
 
     def why(self) -> Why:
         """Why the run has not ended. Printing it gives the summary."""

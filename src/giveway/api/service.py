@@ -9,6 +9,7 @@ from giveway.api.flow import Flow
 from giveway.common import checks, commands
 from giveway.common.errors import InvalidInput, NotFound
 from giveway.common.status import Relation, Role
+from giveway.common.stored import plain_json, with_corrections_of
 from giveway.common.values import Codec
 from giveway.operations import answering, starting
 from giveway.operations.client import Client
@@ -138,10 +139,10 @@ class Service:
     def change_task(self, who: Identity, task_id: int, changes: Mapping[str, Any]) -> View:
         row, checked = self.read(tasks.row_of, task_id), _task_fields(changes)
         if "params" in changes or "flow" in changes:
-            params = changes["params"] if "params" in changes else json.loads(row.params)
-            checked["params"] = self._task_params(
-                row.project, changes.get("flow", row.flow), params
-            )
+            kept = "" if "params" in changes else row.params
+            params = json.loads(plain_json(kept)) if kept else changes["params"]
+            stored = self._task_params(row.project, changes.get("flow", row.flow), params)
+            checked["params"] = with_corrections_of(kept, stored)
         self.client.send(commands.UpdateTask(task_id, checked, who.actor))
         return self.read(tasks.get, task_id)
 

@@ -2,31 +2,65 @@
 
 import inspect
 import json
+import sys
 import typing
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, NotRequired
 
 from giveway.common.errors import InvalidInput, unknown
+from giveway.common.stored import plain_json
 from giveway.common.values import Codec
+from giveway.common.values.digests import Restored
 
 _KEYWORDS = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """As `inspect.signature`, without needing the hints to be defined yet."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
+
+
 def hint_of(function: Callable[..., Any], name: str) -> Any:
     """Resolved one at a time, so that a step may take a type that exists only for the checker."""
-    hints = getattr(function, "__annotations__", {})
+    hints = _annotations(function)
     if name not in hints:
         return Any
     holder = type("Hint", (), {"__annotations__": {name: hints[name]}})
-    namespace = getattr(inspect.unwrap(function), "__globals__", {})
+    inner = inspect.unwrap(function)
+    namespace = getattr(inner, "__globals__", {})
+    visible = namespace | {variable.__name__: variable for variable in _type_variables(inner)}
     try:
-        return typing.get_type_hints(holder, namespace, namespace, include_extras=True)[name]
+        return typing.get_type_hints(holder, namespace, visible, include_extras=True)[name]
     except (NameError, AttributeError, TypeError) as error:
+        written = getattr(hints[name], "__forward_arg__", hints[name])
         raise InvalidInput(
-            f"The type hint {hints[name]!r} of {function.__name__} cannot be resolved: {error}. "
+            f"The type hint {written!r} of {function.__name__} cannot be resolved: {error}. "
             "Values are stored through their hints, so define or import it at module level."
         ) from None
+
+
+def _annotations(function: Callable[..., Any]) -> Mapping[str, Any]:
+    try:
+        return getattr(function, "__annotations__", {})
+    except NameError:
+        # From Python 3.14 hints are evaluated on first use, all together.
+        if sys.version_info >= (3, 14):
+            from annotationlib import Format, get_annotations
+
+            return get_annotations(function, format=Format.FORWARDREF)
+        raise
+
+
+def _type_variables(function: Any) -> list[Any]:
+    """Those of `def first[T]`, after those of a generic class that the function is a method of."""
+    owner = getattr(function, "__qualname__", "").partition(".")[0]
+    holders = (getattr(function, "__globals__", {}).get(owner), function)
+    return [variable for holder in holders for variable in getattr(holder, "__type_params__", ())]
 
 
 class Parameters:
@@ -81,8 +115,22 @@ class Parameters:
         values: dict[str, Any] = self.codec.load(stored)
         # The codec drops names that it does not know, and the run would do something else.
         if stored.count(":") > len(values):
-            self._refuse_unknown(json.loads(stored))
+            self._refuse_unknown(json.loads(plain_json(stored)))
         return values
+
+    def arguments(self, starts: list[str]) -> object:
+        """What a replay compares these starts by.
+
+        Not their text: the order of a set or a dict may differ in another process.
+        """
+        values = [self.load(stored) for stored in starts]
+        plain = [plain_json(stored) for stored in starts]
+        if plain == starts:
+            return values
+        try:
+            return Restored(values, [self.load(text) for text in plain])
+        except InvalidInput:
+            return values  # Older formats could not store these at all.
 
     def _optional(self, name: str) -> Any:
         hint = self.hint(name)

@@ -11,6 +11,7 @@ from giveway.api.run import Run
 from giveway.common import checks, commands
 from giveway.common.errors import InvalidInput
 from giveway.common.status import Relation
+from giveway.common.stored import plain_json
 from giveway.common.values import Codec
 from giveway.operations.views import tasks
 from giveway.operations.views.shapes import MAX_ID, View
@@ -135,7 +136,7 @@ class Board:
             blocked_by=[_id(other) for other in blocked_by],
             follows=[_id(other) for other in follows],
         )
-        arguments = (title, name, json.loads(stored), new.parent)
+        arguments = (title, name, json.loads(plain_json(stored)), new.parent)
         command = commands.CreateTasks(app.project, [new])
         return Task(app, caller.send(app.declared_client(), "create task", arguments, command)[0])
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from giveway.common.errors import InvalidInput
 from giveway.common.status import Isolation, OnBusy
+from giveway.common.stored import plain_json
 
 MAX_NAME = 200  # characters in a name; three must fit one entry of a PostgreSQL index
 MAX_KEY = 1000
@@ -37,7 +38,8 @@ class FlowSpec(Struct, frozen=True, omit_defaults=True):
         """The run's key, from its parameters as they are stored."""
         if self.key is None:
             return None
-        values = json.loads(self.key_defaults) | json.loads(params)  # msgspec refuses Infinity
+        # Not msgspec, which refuses Infinity.
+        values = json.loads(self.key_defaults) | json.loads(plain_json(params))
         try:
             key = _KeyFormatter().vformat(self.key, (), values)
             key.encode()  # `{n:c}` can make half a character

@@ -4,6 +4,7 @@ import json
 
 from giveway.common.commands import Actor, Answer
 from giveway.common.errors import InvalidInput, Refused
+from giveway.common.stored import with_corrections_of
 from giveway.operations.views import runs
 from giveway.operations.views.shapes import View
 from giveway.store.database import Sql
@@ -23,8 +24,13 @@ def open_question(sql: Sql, run_id: int, name: str | None = None) -> View:
     return question
 
 
-def checked_answer(run_id: int, question: View, value: object, by: Actor) -> Answer:
-    """`value` is plain JSON data. The flow's own code need not be at hand: its schema is stored."""
+def checked_answer(
+    run_id: int, question: View, value: object, by: Actor, stored: str = ""
+) -> Answer:
+    """`value` is plain JSON data. The flow's own code need not be at hand: its schema is stored.
+
+    `stored` is the same answer as a `Codec` wrote it, if it came from Python.
+    """
     from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
 
@@ -36,4 +42,4 @@ def checked_answer(run_id: int, question: View, value: object, by: Actor) -> Ans
         raise InvalidInput(
             f"That is no answer to {question['question']!r}: {where}{problem.message[:200]}."
         )
-    return Answer(run_id, question["name"], json.dumps(value), by)
+    return Answer(run_id, question["name"], with_corrections_of(stored, json.dumps(value)), by)

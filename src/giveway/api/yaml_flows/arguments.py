@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from giveway.api.flow import Flow
-from giveway.api.signatures import hint_of
+from giveway.api.signatures import hint_of, signature_of
 from giveway.api.step import Step
 from giveway.api.yaml_flows import params
 from giveway.api.yaml_flows.definition import Written
@@ -22,7 +22,7 @@ class Taker:
     def __init__(self, target: Step[..., Any] | Flow[..., Any]) -> None:
         self._target = target
         self._label = f"{'flow' if isinstance(target, Flow) else 'dispatcher'} {target.name!r}"
-        declared = inspect.signature(target.function).parameters.values()
+        declared = signature_of(target.function).parameters.values()
         self._named = {p.name: p for p in declared if p.kind not in _VARIADIC}
         self._takes_any = any(p.kind is p.VAR_KEYWORD for p in declared)
 

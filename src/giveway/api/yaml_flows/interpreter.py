@@ -27,6 +27,7 @@ from giveway.api.yaml_flows.scalars import as_text
 from giveway.common import commands
 from giveway.common.errors import GivewayError, InvalidInput
 from giveway.common.secrets import secret
+from giveway.common.stored import plain_json
 from giveway.common.values import Codec
 from giveway.workers import calls
 from giveway.workers.code import StepCode
@@ -65,8 +66,14 @@ class _OutputCodec(Codec):
         self._results = results
 
     def round_trip(self, value: object) -> tuple[str, Any]:
-        stored = self._results.dump(value)
+        stored = self._results.dump_json(value)
         return stored, self.load(stored)
+
+    def load(self, stored: str) -> Any:
+        return super().load(plain_json(stored))
+
+
+_CHILD_OUTPUT = _OutputCodec(ANY_RESULT)
 
 
 def execute(flow: YamlFlow, stored_params: str) -> Any:
@@ -203,7 +210,7 @@ class Interpreter:
         options = dict(step.options)
         place = {key: options.pop(key) for key in ("queue", "priority") if key in options}
         run = await child.options(**place).astart(**Taker(child).fit_all(given))
-        return await Run(run.app, run.id, ANY_RESULT).aresult(**options)
+        return await Run(run.app, run.id, _CHILD_OUTPUT).aresult(**options)
 
     async def _tasks(self, step: StepDefinition) -> list[int]:
         wait = waits.await_for_blockers if step.kind is Kind.WAIT else waits.arun_steps

@@ -16,6 +16,7 @@ from giveway.api.yaml_flows import scalars
 from giveway.api.yaml_flows.definition import Parameter, ValueType, Written
 from giveway.common import secrets
 from giveway.common.errors import InvalidInput, unknown
+from giveway.common.stored import plain_json
 from giveway.common.values import MAX_VALUE, Codec
 
 if TYPE_CHECKING:
@@ -100,7 +101,7 @@ class ParamsCodec(Codec):
 
     def load(self, stored: str) -> dict[str, Any]:
         try:
-            given = msgspec.json.decode(stored, type=dict[str, Any])
+            given = msgspec.json.decode(plain_json(stored), type=dict[str, Any])
             for name in given.keys() - self._declared.keys():
                 raise InvalidInput(str(unknown("parameter", name, self._declared)))
             for name, parameter in self._declared.items():

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeVar
 
 from giveway.common.errors import InvalidInput
+from giveway.common.stored import plain_json
 
 T = TypeVar("T")
 View = dict[str, Any]
@@ -46,7 +47,7 @@ def moment(at: float | None) -> str | None:
 
 def stored_value(stored: str | None) -> Any:
     """NaN and the infinities are stored, but are not JSON: a view gives them as text."""
-    return None if stored is None else json.loads(stored, parse_constant=str)
+    return None if stored is None else json.loads(plain_json(stored), parse_constant=str)
 
 
 class Excerpt(NamedTuple):
@@ -57,6 +58,7 @@ class Excerpt(NamedTuple):
 
 
 def excerpt(stored: str | None, width: int) -> Excerpt:
+    stored = stored and plain_json(stored)
     if stored is not None and len(stored) > width:
         return Excerpt(stored[:width], False)
     return Excerpt(stored_value(stored), True)

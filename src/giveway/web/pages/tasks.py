@@ -5,6 +5,7 @@ from fastapi import Response
 from giveway.common import checks
 from giveway.common.errors import InvalidInput, unknown
 from giveway.common.status import Relation
+from giveway.common.stored import plain_json
 from giveway.operations.views import board, flows, runs, tasks
 from giveway.operations.views.shapes import MAX_PAGE, PAGE, View, excerpt, moment
 from giveway.web import forms
@@ -59,7 +60,7 @@ def show_task(visit: Visiting, task_id: int) -> Response:
     return visit.page(
         "task.html",
         task=task,
-        row=row,
+        row=row._replace(params=plain_json(row.params)),
         created_at=moment(row.created_at),
         done_at=moment(row.done_at),
         params=excerpt(row.params, _EDITABLE),

@@ -22,6 +22,7 @@ from giveway.cli.options import (
 )
 from giveway.cli.place import Place, asker
 from giveway.common.errors import InvalidInput
+from giveway.common.stored import plain_json, with_corrections_of
 from giveway.common.wording import counted
 
 commands = typer.Typer()
@@ -96,7 +97,8 @@ def change(
     if params:
         changes["params"] = _from_text(place, old.project, flow or old.flow, assignments(params))
     elif flow and (parameters := _parameters(place, old.project)(flow)):
-        changes["params"] = parameters.from_json(json.loads(old.params))
+        stored = parameters.from_json(json.loads(plain_json(old.params)))
+        changes["params"] = with_corrections_of(old.params, stored)
     place.send(UpdateTask(task_id, changes, asker()))
     output.present(place.read(tasks.get, task_id), as_json, f"Changed task {task_id}.")
 

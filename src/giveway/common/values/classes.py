@@ -1,0 +1,79 @@
+"""Naming users' classes in stored values, and finding them again without importing anything."""
+
+import dataclasses
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+
+class Classes:
+    """Finds a class among those that a type hint names, or in the modules that are loaded."""
+
+    def __init__(self, hinted: Iterable[type]) -> None:
+        self._hinted = {name_of(cls): cls for cls in hinted}
+        self._found: dict[str, type | None] = {}
+
+    def find(self, name: str) -> type | None:
+        if name not in self._found:
+            self._found[name] = self._hinted.get(name) or _loaded(name)
+        return self._found[name]
+
+
+def name_of(cls: type) -> str:
+    return f"{_module_name(cls.__module__)}:{cls.__qualname__}"
+
+
+def is_model(cls: type) -> bool:
+    return hasattr(cls, "__pydantic_fields__") and hasattr(cls, "model_construct")
+
+
+def is_record(cls: type) -> bool:
+    return is_model(cls) or dataclasses.is_dataclass(cls)
+
+
+def is_named_tuple(cls: type) -> bool:
+    return issubclass(cls, tuple) and hasattr(cls, "_fields")
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    """The fields of a dataclass or a pydantic model, without those that pydantic must exclude."""
+    cls = type(record)
+    if is_model(cls):
+        found = {name: item for name, item in vars(record).items() if name in cls.model_fields}
+        found |= record.__pydantic_extra__ or {}
+    else:
+        names = (field.name for field in dataclasses.fields(cls))
+        found = {name: getattr(record, name) for name in names if hasattr(record, name)}
+    for name, field in getattr(cls, "__pydantic_fields__", {}).items():
+        if field.exclude:
+            found.pop(name, None)
+    return found
+
+
+def _module_name(name: str) -> str:
+    """A script is `__main__` to itself, and has its file's name in a worker."""
+    file = getattr(sys.modules.get(name), "__file__", None) if name == "__main__" else None
+    return Path(file).stem if file else name
+
+
+def _loaded(name: str) -> type | None:
+    module, _, path = name.partition(":")
+    if found := _inside(module, path):
+        return found
+    # One file is `flows.orders` or `orders`, depending on the folder that it was loaded from.
+    aliases = (
+        other
+        for other in list(sys.modules)
+        if f".{_module_name(other)}".endswith(f".{module}") or module.endswith(f".{other}")
+    )
+    candidates = {found for other in aliases if (found := _inside(other, path))}
+    return candidates.pop() if len(candidates) == 1 else None
+
+
+def _inside(module: str, path: str) -> type | None:
+    found: Any = sys.modules.get(module)
+    for part in path.split("."):
+        # Not `getattr`, because a module's own `__getattr__` may import.
+        found = getattr(found, "__dict__", {}).get(part)
+    return found if isinstance(found, type) else None

@@ -1,0 +1,95 @@
+"""pydantic's view of a type hint, and what that says about the values that fit it."""
+
+import marshal
+import sys
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+_JSON_TYPES = {"none", "bool", "int", "float", "str", "literal", "nullable", "list", "dict"}
+_JSON_TYPES |= {"typed-dict", "typed-dict-field", "any"}
+_EXTRA = "extra_fields_behavior"
+
+
+class Reach(Enum):
+    """Which values a hint lets through."""
+
+    JSON = auto()  # Only plain JSON, as with `list[int]`.
+    ANY = auto()  # Anything, in some place, and plain JSON reads back as itself: `dict`.
+    OTHER = auto()
+
+
+def adapter_for(hint: Any) -> "TypeAdapter[Any]":
+    """It takes each value wrapped in a tuple, because a bare dataclass would take no config."""
+    # Imported late: it is most of the start-up time of a command that only looks.
+    from pydantic import ConfigDict, TypeAdapter
+
+    config = ConfigDict(
+        ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants"
+    )
+    adapter = TypeAdapter(tuple[hint], config=config)
+    adapter.rebuild()  # raises now if a field's type is not defined, and not on first use
+    return adapter
+
+
+def reach_of(adapter: "TypeAdapter[Any]") -> Reach:
+    schema: Any = adapter.core_schema
+    nodes = list(_nodes(schema.get("items_schema", schema)))
+    if not all(map(_is_json, nodes)):
+        return Reach.OTHER
+    return Reach.ANY if any(node["type"] == "any" for node in nodes) else Reach.JSON
+
+
+def classes_in(adapter: "TypeAdapter[Any]") -> list[type]:
+    found = (node.get("cls") or node.get("function") for node in _nodes(adapter.core_schema))
+    return [cls for cls in found if isinstance(cls, type)]
+
+
+def same_builtins(one: Any, other: Any) -> bool:
+    """Whether both are the same built-in values, down to the type of each part.
+
+    `==` takes an OrderedDict for a dict and 1 for True, and a walk in Python would cost several
+    times as much as storing. marshal refuses subclasses, and its version 2 ignores identity.
+    """
+    try:
+        return marshal.dumps(one, 2) == marshal.dumps(other, 2)
+    except ValueError:
+        return False
+
+
+def is_plain(value: Any, parsed: Any) -> bool:
+    """As `same_builtins`, at half the cost, where `parsed` was read from the value's own JSON."""
+    if "numpy" in sys.modules:
+        return same_builtins(value, parsed)  # marshal takes its floats for bytes, and accepts them.
+    try:
+        marshal.dumps(value, 2)
+    except ValueError:
+        return False
+    return bool(value == parsed)
+
+
+def _is_json(node: dict[str, Any]) -> bool:
+    return (
+        node["type"] in _JSON_TYPES
+        and node.get("keys_schema", {"type": "str"})["type"] in ("str", "any")
+        and all(type(choice) in (str, int) for choice in node.get("expected", ()))
+        and not node.keys() & {"validation_alias", "serialization_alias", "serialization_exclude"}
+        and ("config" not in node or node["config"].get("ser_json_inf_nan") == "constants")
+        and "allow" not in (node.get("extra_behavior"), node.get("config", {}).get(_EXTRA))
+    )
+
+
+def _nodes(schema: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(schema, dict):
+        is_node = isinstance(schema.get("type"), str)
+        if is_node:
+            yield schema
+        for key, inner in schema.items():
+            if not (is_node and key in ("metadata", "default")):
+                yield from _nodes(inner)
+    elif isinstance(schema, list | tuple):
+        for inner in schema:
+            yield from _nodes(inner)
