@@ -17,7 +17,7 @@ from giveway.common.commands import Change
 from giveway.common.errors import InvalidInput, ReplayMismatch
 from giveway.common.outcomes import CALL, STEP, Outcome, Result
 from giveway.common.status import WaitKind
-from giveway.common.values import digest
+from giveway.common.values import digest, digest_matches
 from giveway.workers import failures
 from giveway.workers.code import Limit, StepCode
 from giveway.workers.execution import Execution, Leaving, next_attempt_in
@@ -155,7 +155,7 @@ async def _wait(port: Port, spec: reports.WaitSpec) -> Outcome:
 
 async def _deliver(port: Port, name: str, fingerprint: str) -> Outcome:
     outcome = await port.outcome(name)
-    if outcome.digest != fingerprint:
+    if not digest_matches(outcome.digest, fingerprint):
         raise _mismatch(port.execution, name, "is called with other arguments than before")
     if outcome.kind == CALL and outcome.status is Result.FAILED:
         raise failures.thaw(outcome.value)

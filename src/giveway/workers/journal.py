@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable
 
 from giveway.common.outcomes import Outcome, Result
+from giveway.common.values import digest_forms
 from giveway.store import outcomes
 from giveway.store.database import Database
 from giveway.workers import outages
@@ -26,8 +27,10 @@ class Journal:
         """Calls are known by name and count, so code that adds another step still fits."""
         count = self._calls[label] = self._calls.get(label, 0) + 1
         name = f"{label}#{count}"
-        if self._loose and name not in self.undelivered and self._loose.get((label, digest)):
-            return self._loose[label, digest].popleft()
+        if self._loose and name not in self.undelivered:
+            for form in digest_forms(digest):
+                if self._loose.get((label, form)):
+                    return self._loose[label, form].popleft()
         return name
 
     def recall(self) -> None:
@@ -36,9 +39,8 @@ class Journal:
         self.replays, self._replayed_up_to = len(self.undelivered), self.read_up_to
         for outcome in self.undelivered.values():
             if outcome.is_loose:
-                self._loose.setdefault((outcome.label, outcome.digest), deque()).append(
-                    outcome.name
-                )
+                key = outcome.label, digest_forms(outcome.digest)[0]
+                self._loose.setdefault(key, deque()).append(outcome.name)
 
     def deliver(self, name: str) -> Outcome:
         outcome = self.undelivered.pop(name)
