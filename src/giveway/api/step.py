@@ -8,7 +8,7 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, overload
 
 from giveway.api import awaiting, caller, dispatching
-from giveway.api.signatures import hint_of
+from giveway.api.signatures import hint_of, signature_of
 from giveway.common import checks
 from giveway.common.checks import Seconds
 from giveway.common.errors import InvalidInput
@@ -51,7 +51,7 @@ class Step(Generic[P, R]):
             raise InvalidInput(f"cleanup must be a step, made with @app.step, not {cleanup!r}.")
         if cleanup is not None:
             try:
-                inspect.signature(cleanup.function).bind(None)
+                signature_of(cleanup.function).bind(None)
             except TypeError as error:
                 raise InvalidInput(
                     f"The cleanup {cleanup.name!r} is called with the result of step {self.name!r} "

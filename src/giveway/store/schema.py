@@ -13,6 +13,7 @@ class Dialect(NamedTuple):
     blob: str
     clustered: str  # stores a table in the order of its primary key
     own_tables: str = ""  # for electing and for talking, where the file system does not serve
+    own_format_3: str = ""
 
 
 _FORMAT_1 = """
@@ -219,7 +220,9 @@ CREATE TABLE giveway_backlogs (
 """
 
 # A run's `standing` says what cleanup it needs, which an earlier scheduler would drop.
-_FORMAT_3 = ""
+_FORMAT_3 = """
+{own_format_3}
+"""
 
 MIGRATIONS = [_FORMAT_1, _FORMAT_2, _FORMAT_3]
 

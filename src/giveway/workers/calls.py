@@ -21,7 +21,7 @@ from giveway.common.commands import Change, Start
 from giveway.common.errors import InvalidInput, ReplayMismatch, Stopped
 from giveway.common.outcomes import CALL, CLEANUP, SETUP, STEP, Outcome, Result
 from giveway.common.status import WaitKind
-from giveway.common.values import digest
+from giveway.common.values import digest, digest_matches
 from giveway.workers import django_connections, failures
 from giveway.workers.code import Limit, StepCode, ValueOrError, backoff_after, next_attempt_in
 from giveway.workers.execution import Execution, Owed
@@ -191,7 +191,7 @@ async def _wait(port: Port, spec: reports.WaitSpec) -> Outcome:
 async def _deliver(port: Port, name: str, fingerprint: str) -> Outcome | None:
     if (outcome := await port.outcome(name)) is None:
         return None
-    if outcome.digest != fingerprint:
+    if not digest_matches(outcome.digest, fingerprint):
         raise _mismatch(port.execution, name, "is called with other arguments than before")
     if outcome.kind == CALL and outcome.status is Result.FAILED:
         raise failures.thaw(outcome.value)
