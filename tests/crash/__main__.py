@@ -41,6 +41,9 @@ def weather(database, kills, seed, blow):
         "steps_begun": len(evidence.noted("begin")),
         "steps_recorded": len(evidence.recorded),
         "steps_overtaken": len(checker.overtaken(evidence)),
+        "locks_stored": len(evidence.stored("lock")),
+        "unlocks_stored": len(unlocks := evidence.stored("unlock")),
+        "unlocks_after_a_stop": sum(evidence.runs[n["run"]]["status"] != "done" for n in unlocks),
         "violations": len(found),
     }
     print(json.dumps(figures), *found[:20], sep="\n")

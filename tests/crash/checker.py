@@ -1,11 +1,15 @@
 """Holds what the steps and clients noted, and what the database says, against the promises."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 SLOTS = {"one": 1, "three": 3}  # and 1 for each key
 _BRANCHES = {"forked": 2}
+_STEPS = {"locker": 3, "async_locker": 3, "holder": 3}  # the other flows have 2
+_PARENTS = ("parent", "holder")
+_NOTICED = 30  # seconds within which a supervisor reports the death of a runner
 _LIFE = {  # what an event may follow: whether the run is live, and whether it executes afterwards
     "queued": (False, False),
     "dequeued": (True, True),
@@ -32,12 +36,16 @@ class Evidence:
         runs = {row[0]: dict(zip(names, row, strict=True)) for row in rows}
         for run in runs.values():
             run["token"] = json.loads(run["params"])["token"]
-        events = sql.rows("SELECT seq, run_id, kind, data FROM giveway_events ORDER BY seq")
-        steps = "SELECT run_id, value FROM giveway_outcomes WHERE kind = 'step' AND status = 'done'"
+        events = sql.rows("SELECT seq, at, run_id, kind, data FROM giveway_events ORDER BY seq")
+        steps = """SELECT run_id, value FROM giveway_outcomes
+            WHERE kind IN ('step', 'setup', 'cleanup') AND status = 'done'"""
         return cls(
             [json.loads(line) for line in notes_file.read_text().splitlines()],
             runs,
-            [{"seq": s, "run": r, "kind": k, **json.loads(data)} for s, r, k, data in events],
+            [
+                {"seq": seq, "at": at, "run": run, "kind": kind, **json.loads(data)}
+                for seq, at, run, kind, data in events
+            ],
             [(run, json.loads(value)) for run, value in sql.rows(steps)],
         )
 
@@ -48,8 +56,19 @@ class Evidence:
         return {pid for note in self.noted(kind) for pid in note["pids"]}
 
     def losses(self):
+        """The events of runs that lost their worker or runner, each with the worker's `pid`."""
         lost = (event for event in self.events if event["kind"] == "worker_lost")
-        return {(event["run"], int(event["worker"].split("-")[-2])) for event in lost}
+        return [event | {"pid": int(event["worker"].split("-")[-2])} for event in lost]
+
+    def stored(self, step):
+        """The notes of the beginnings of those executions of a step that were recorded."""
+        recorded = set(self.recorded)
+        begun = (note for note in self.noted("begin") if note["step"] == step)
+        return [note for note in begun if (note["run"], note["nonce"]) in recorded]
+
+    def families(self, kind):
+        """The tokens of the runs of which a client made this note. Their children's begin so."""
+        return {self.runs.get(note["run"], {}).get("token") for note in self.noted(kind)}
 
     def gates(self, run_id):
         run = self.runs[run_id]
@@ -58,19 +77,20 @@ class Evidence:
 
 
 def violations(evidence):
-    checks = (_starts, _steps, _slots_by_notes, _events, _ends)
+    checks = (_starts, _steps, _slots_by_notes, _events, _losses, _ends, _cleanups, _leftovers)
     return [found for check in checks for found in check(evidence)]
 
 
 def overtaken(evidence):
-    """The nonces of steps that were in flight on a worker that lived on without its lease."""
-    cut_off, losses = evidence.pids("cut off"), evidence.losses()
+    """The nonces of steps that went on without a lease, where nothing was able to end them."""
+    unguarded = evidence.pids("unguarded")
+    losses = {(loss["run"], loss["pid"]) for loss in evidence.losses()}
     recorded = {nonce for _, nonce in evidence.recorded}
     return {
         note["nonce"]
         for note in evidence.noted("begin")
-        if note["pid"] in cut_off
-        and (note["run"], note["pid"]) in losses
+        if note["pid"] in unguarded
+        and (note["run"], note["worker"]) in losses
         and note["nonce"] not in recorded
     }
 
@@ -103,34 +123,28 @@ def _steps(evidence):
             yield f"unfenced: run {run} began {count} steps in epoch {epoch} that were not recorded"
     counts = Counter(run for run, _ in evidence.recorded)
     for run in evidence.runs.values():
-        if run["status"] == "done" and counts[run["id"]] != 2:
-            yield f"miscounted: run {run['id']} is done with {counts[run['id']]} of 2 steps"
+        count, steps = counts[run["id"]], _STEPS.get(run["flow"], 2)
+        if run["status"] == "done" and count != steps:
+            yield f"miscounted: run {run['id']} is done with {count} of {steps} steps"
 
 
 def _slots_by_notes(evidence):
-    """A step that never noted its end counts until its worker was about to be killed."""
-    ended, excused = {note["nonce"] for note in evidence.noted("end")}, overtaken(evidence)
-    doomed = {
-        pid: at for at, n in enumerate(evidence.notes) if n["is"] == "kill" for pid in n["pids"]
-    }
-    inside = {}
+    """A step executes until its last note. With no end, it does until the storm kills it."""
+    last, killed = {}, {}
     for at, note in enumerate(evidence.notes):
-        if note["is"] == "end":
-            inside.pop(note["nonce"], None)
+        if note["is"] in ("begin", "alive", "end"):
+            last[note["nonce"]] = at
         elif note["is"] == "kill":
-            for nonce, step in list(inside.items()):
-                if step["pid"] in note["pids"] and nonce not in ended:
-                    del inside[nonce]
-        elif (
-            note["is"] == "begin" and note["nonce"] not in excused and note["run"] in evidence.runs
-        ):
-            inside[note["nonce"]] = note
-            executions = {(step["run"], step["epoch"]) for step in inside.values()}
+            killed |= dict.fromkeys(note["pids"], at)
+    ended, excused = {note["nonce"] for note in evidence.noted("end")}, overtaken(evidence)
+    inside = []
+    for at, note in enumerate(evidence.notes):
+        if note["is"] == "begin" and note["nonce"] not in excused and note["run"] in evidence.runs:
+            killed_at = 0 if note["nonce"] in ended else killed.get(note["pid"], 0)
+            inside = [(until, step) for until, step in inside if until > at]
+            inside.append((max(last[note["nonce"]], killed_at), note))
+            executions = {(step["run"], step["epoch"]) for _, step in inside}
             yield from _crowding(evidence, [run for run, _ in executions], f"at note {at}")
-            # A stop kills a script, and no note says when.
-            may_be_killed = note["step"] == "b" and evidence.runs[note["run"]]["flow"] == "napper"
-            if note["nonce"] not in ended and (may_be_killed or doomed.get(note["pid"], 0) < at):
-                del inside[note["nonce"]]
 
 
 def _crowding(evidence, executing, when):
@@ -149,7 +163,11 @@ def _events(evidence):
     live, executing = defaultdict(bool), set()
     for event in evidence.events:
         run, kind = event["run"], event["kind"]
-        if kind not in _LIFE or run not in evidence.runs:
+        if run not in evidence.runs:
+            continue
+        if kind == "stopping" and evidence.runs[run]["flow"] in _PARENTS:
+            executing.discard(run)  # no event says when it pauses for its children's cleanup
+        if kind not in _LIFE:
             continue
         was_live, executes = _LIFE[kind]
         if live[run] != was_live:
@@ -160,15 +178,37 @@ def _events(evidence):
             yield from _crowding(evidence, list(executing), f"at event {event['seq']}")
         else:
             executing.discard(run)
-    for run, pid in evidence.losses():
-        if pid not in evidence.pids("kill") | evidence.pids("cut off"):
-            yield f"robbed: run {run} was taken from process {pid}, to which nothing was done"
+
+
+def _losses(evidence):
+    """The death of a template or of a guardian is no cause for a run to lose its process."""
+    harmed = evidence.pids("kill") | evidence.pids("cut off")
+    workers = {note["runner"]: note["worker"] for note in evidence.noted("begin")}
+    runner_kills = defaultdict(list)
+    for note in evidence.noted("kill"):
+        if note["blow"].endswith("runner"):
+            runner_kills[workers[note["pids"][0]]].append(note["at"])
+    for loss in evidence.losses():
+        run, pid = loss["run"], loss["pid"]
+        if "cause" not in loss:
+            if pid not in harmed:
+                yield f"robbed: run {run} was taken from process {pid}, to which nothing was done"
+        elif not any(-1 < loss["at"] - at < _NOTICED for at in runner_kills[pid]):
+            yield f"blamed: run {run} is said to have crashed ({loss['cause']}) in worker {pid}"
+
+
+def _unlucky(evidence):
+    """The families of the runs that failed since their processes kept being killed."""
+    losses = Counter(loss["run"] for loss in evidence.losses())
+    return {
+        run["token"].partition(".")[0]
+        for run in evidence.runs.values()
+        if re.match("Its (worker|process) died", run["error"] or "") and losses[run["id"]] >= 5
+    }
 
 
 def _ends(evidence):
-    stops = {evidence.runs.get(note["run"], {}).get("token") for note in evidence.noted("stop")}
-    deaths = [run for run in evidence.runs.values() if "Its worker died" in (run["error"] or "")]
-    unlucky = {run["token"].partition(".")[0] for run in deaths}
+    stops, unlucky = evidence.families("stop"), _unlucky(evidence)
     for run in evidence.runs.values():
         status, family = run["status"], run["token"].partition(".")[0]
         if status not in ("done", "failed", "stopped"):
@@ -177,3 +217,17 @@ def _ends(evidence):
             yield f"wrong: run {run['id']} has the result {run['result']}"
         elif status != "done" and family not in unlucky | (stops if status == "stopped" else set()):
             yield f"spoilt: run {run['id']} is {status} for no cause: {run['error']}"
+
+
+def _cleanups(evidence):
+    excused = evidence.families("force") | _unlucky(evidence)
+    unlocked = {note["lock"] for note in evidence.stored("unlock")}
+    for note in evidence.stored("lock"):
+        run = evidence.runs.get(note["run"])
+        if run and note["nonce"] not in unlocked and run["token"].partition(".")[0] not in excused:
+            yield f"not cleaned up: run {run['id']} is {run['status']} and holds its lock"
+
+
+def _leftovers(evidence):
+    for note in evidence.noted("left behind"):
+        yield f"left behind: process {note['pids'][0]}, {note['command']}"

@@ -19,9 +19,20 @@ import giveway
 from crash.checker import Evidence
 from giveway.store import checking
 
-KILLS = ["client", "worker", "worker", "worker", "supervisor", "scheduler", "embedded", "machine"]
-FREEZES = ["frozen worker", "frozen scheduler", "frozen client"]
-BLOWS = [*dict.fromkeys(KILLS), *FREEZES, "frozen machine", "lease keeper", "server"]
+RUNNERS = ["solo runner", "shared runner"]
+KILLS = [
+    *RUNNERS,
+    "solo runner",
+    "template",
+    "guardian",
+    "supervisor",
+    "scheduler",
+    "embedded",
+    "machine",
+    "client",
+]
+FREEZES = [f"frozen {it}" for it in (*RUNNERS, "template", "supervisor", "scheduler", "client")]
+BLOWS = [*dict.fromkeys(KILLS), *FREEZES, "frozen machine", "server"]
 _CREW = ["supervisor", "supervisor", "embedded", "client", "client"]
 _PATIENCE = 2.0  # seconds for which a blow waits for work to go on, so that it lands on some
 
@@ -42,6 +53,8 @@ class Storm:
         self._numbers = itertools.count()
         self._notes = site.write("notes", "")
         self._lease = float(site.env["GIVEWAY_LEASE"])
+        self._victims = site.folder / "victims"
+        self._victims.mkdir()
         site.write("flows.py", Path(__file__).with_name("work.py").read_text())
         _ = site.app.client.db
         self._crew = [(role, self._hire(role)) for role in _CREW]
@@ -49,7 +62,7 @@ class Storm:
 
     @property
     def kills(self):
-        return sum(self.blows[kind] for kind in {*KILLS, "lease keeper"})
+        return sum(self.blows[kind] for kind in set(KILLS))
 
     def choose(self, among=None):
         if among:
@@ -62,21 +75,19 @@ class Storm:
     def strike(self, kind):
         self._await_work()
         if kind == "server":
-            self._note("cut off", self._everyone())
-            self.cluster.crash()
-            time.sleep(self._chance.choice([0, self._lease]))
-            self.cluster.start()
-            self._note("cut off", self._everyone())
-        elif victims := self._find(kind.removeprefix("frozen ")):
-            (self._freeze if kind.startswith("frozen") else self._kill)(victims)
-        else:
+            self._crash_the_server()
+        elif not (victims := self._find(kind.removeprefix("frozen "))):
             return
+        elif kind.startswith("frozen"):
+            self._freeze(kind, victims)
+        else:
+            self._kill(kind, victims)
         self.blows[kind] += 1
         self._crew = [(r, self._hire(r) if p.poll() is not None else p) for r, p in self._crew]
 
     def heal(self):
-        """Lets the work that is left come to its end, and answers the evidence."""
-        self._kill([psutil.Process(p.pid) for role, p in self._crew if role == "client"])
+        """Lets the work that is left come to its end, ends the crew, and answers the evidence."""
+        self._kill("client", self._members("client"))
         deadline = time.monotonic() + LIMIT
         while time.monotonic() < deadline:
             with suppress(giveway.StorageError), self.site.app.client.db.reading() as sql:
@@ -85,6 +96,7 @@ class Storm:
                 for (task_id,) in sql.rows(_UNASKED_BLOCKERS):
                     self.site.app.tasks.get(task_id).dispatch()
             time.sleep(0.05)
+        self._dismiss_the_crew()
         with self.site.app.client.db.reading() as sql:
             assert checking.problems(sql) == []
             return Evidence.gather(self._notes, sql)
@@ -98,58 +110,109 @@ class Storm:
             return self.site.spawn("worker")
         return self.site.python("flows.py", role, f"{self.seed}-{next(self._numbers)}")
 
+    def _dismiss_the_crew(self):
+        _signal(self._members("supervisor") + self._members("embedded"), signal.SIGTERM)
+        deadline = time.monotonic() + LIMIT
+        while (left := _processes_with("GIVEWAY_DB", self.site.db)) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        for process in left:
+            with suppress(psutil.Error):
+                self._note("left behind", [process], command=process.cmdline())
+                process.kill()
+
     def _await_work(self):
         size, deadline = self._notes.stat().st_size, time.monotonic() + _PATIENCE
         while self._notes.stat().st_size < size + 1000 and time.monotonic() < deadline:
             time.sleep(0.005)
         time.sleep(self._chance.random() / 5)
 
+    def _members(self, role):
+        return [psutil.Process(p.pid) for r, p in self._crew if r == role and p.poll() is None]
+
     def _find(self, kind):
-        role = kind if kind in _CREW else "supervisor"
-        found = [psutil.Process(process.pid) for r, process in self._crew if r == role]
+        found = self._members(kind if kind in _CREW else "supervisor")
         self._chance.shuffle(found)
         with suppress(psutil.Error):
             if kind == "scheduler":
                 return [process for process in found if _listens(process)][:1]
-            if kind == "lease keeper":
-                family = _family(found[0])
-                self._note("cut off", family)
-                return [p for p in family if p.cmdline()[-1].endswith(".keeper")]
-            if kind == "worker":
+            if kind in ("template", "guardian"):
                 children = [child for process in found for child in process.children()]
-                last_words = self._notes.read_bytes()[-2000:]
-                return sorted(children, key=lambda c: b": %d," % c.pid not in last_words)[:1]
-            return _family(found[0]) if kind == "machine" else found[:1]
+                return [it for it in children if any(w.endswith(kind) for w in it.cmdline())][:1]
+            if kind in RUNNERS:
+                return self._latest_runner(kind)
+            return _machine_of(found[0]) if kind == "machine" and found else found[:1]
         return []
 
-    def _everyone(self):
-        return [member for _, p in self._crew for member in _family(psutil.Process(p.pid))]
+    def _latest_runner(self, kind):
+        """The one of that kind that has last begun a step, and so is likely to hold a run."""
+        living = {it.pid: it for it in _processes_with("GIVEWAY_DB", self.site.db)}
+        notes = map(json.loads, reversed(self._notes.read_bytes()[-20_000:].split(b"\n")[1:-1]))
+        pids = (note["runner"] for note in notes if note.get("in") == kind)
+        return [living[pid] for pid in pids if pid in living][:1]
 
-    def _kill(self, victims):
+    def _crash_the_server(self):
+        self._note_outage()
+        self.cluster.crash()
+        time.sleep(self._chance.choice([0, self._lease]))
+        self.cluster.start()
+
+    def _note_outage(self):
+        self._note("cut off", self._members("supervisor") + self._members("embedded"))
+        # Nothing can end the steps that are threads of an embedded worker.
+        self._note("unguarded", self._members("embedded"))
+
+    def _kill(self, kind, victims):
+        self._mark(victims)
         # First, so that none tidies up after another, or starts a child that the note misses.
         _signal(victims, signal.SIGSTOP)
-        self._note("kill", [member for victim in victims for member in _family(victim)])
+        while kind == "machine" and (late := set(_machine_of(victims[0])) - set(victims)):
+            _signal(late, signal.SIGSTOP)
+            victims += late
+        self._note("kill", victims, blow=kind)
         _signal(victims, signal.SIGKILL)
         for _, process in self._crew:
             if process.pid in {victim.pid for victim in victims}:
                 process.wait()
 
-    def _freeze(self, victims):
+    def _freeze(self, kind, victims):
         if self.cluster:
-            self._note("cut off", victims)
+            self._note("cut off", victims, blow=kind)
+            if kind == "frozen machine":  # its guardian is frozen too
+                self._note("unguarded", victims)
+        self._mark(victims)
         _signal(victims, signal.SIGSTOP)
         time.sleep(self._lease * 1.5 if self.cluster else 0.3)
         _signal(victims, signal.SIGCONT)
+        for victim in victims:
+            (self._victims / str(victim.pid)).unlink()
 
-    def _note(self, kind, processes):
+    def _mark(self, victims):
+        """Makes their steps go on until they are ended. A rest lets more of them begin."""
+        for victim in victims:
+            (self._victims / str(victim.pid)).touch()
+        time.sleep(self._chance.choice([0, 0.05]))
+
+    def _note(self, kind, processes, **facts):
+        note = {"is": kind, "pids": [p.pid for p in processes], "at": time.time(), **facts}
         with self._notes.open("a") as notes:
-            notes.write(json.dumps({"is": kind, "pids": [p.pid for p in processes]}) + "\n")
+            notes.write(json.dumps(note) + "\n")
 
 
-def _family(process):
-    with suppress(psutil.Error):
-        return [process, *process.children(recursive=True)]
+def _machine_of(process):
+    """The process first, and then all that it has started, orphans included."""
+    with suppress(psutil.Error, KeyError):
+        found = _processes_with("TMPDIR", process.environ()["TMPDIR"])
+        return sorted(found, key=lambda it: it != process)
     return []
+
+
+def _processes_with(variable, value):
+    found = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error):
+            if (process := psutil.Process(pid)).environ().get(variable) == value:
+                found.append(process)
+    return found
 
 
 def _listens(process):

@@ -9,16 +9,25 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import giveway
 from giveway.workers.scope import CURRENT
+from giveway.workers.solo_runner import SoloRunner
 
 app = giveway.App()
 app.queue("one", slots=1)
 app.queue("three", slots=3)
 
-SCRIPT = """note() { printf '{"is": "%s", %s}\\n' "$1" "$about" >> notes; }
-note begin; sleep 0.05; note end; echo "$nonce" """
+# An embedded worker runs this file, and a supervisor's template imports it.
+WORKER = os.getpid() if __name__ == "__main__" else os.getppid()
+
+# A step goes on for as long as the storm marks its runner or its worker as a victim. So one that
+# wrongly outlives them is seen beside its next attempt, however late that begins.
+SCRIPT = """note() { printf '{"is": "%s", %s, "pid": %s}\\n' "$1" "$about" $$ >> notes; }
+note begin; sleep 0.05
+while [ -e victims/$runner ] || [ -e victims/$worker ]; do note alive; sleep 0.02; done
+note end; echo "$nonce" """
 
 
 def note(kind, **facts):
@@ -28,29 +37,54 @@ def note(kind, **facts):
 
 def about(step):
     """The nonce tells this execution of a step from every other."""
-    run, epoch = giveway.current().run_id, CURRENT.get().execution.epoch
-    return {"run": run, "step": step, "epoch": epoch, "pid": os.getpid(), "nonce": nonce()}
+    execution = CURRENT.get().execution
+    kind = "solo runner" if isinstance(execution.runner, SoloRunner) else "shared runner"
+    return {
+        "run": execution.run_id,
+        "step": step,
+        "epoch": execution.epoch,
+        "nonce": os.urandom(8).hex(),
+        "worker": WORKER,
+        "runner": os.getpid(),
+        "in": "embedded" if os.getpid() == WORKER else kind,
+    }
 
 
-def nonce():
-    return os.urandom(8).hex()
+def execute(step, **more):
+    facts = {**about(step), **more, "pid": os.getpid()}
+    note("begin", **facts)
+    try:
+        time.sleep(random.choice([0, 0.005, 0.04]))
+        while Path(f"victims/{WORKER}").exists():
+            note("alive", **facts)
+            time.sleep(0.02)
+    finally:
+        note("end", **facts)
+    return facts["nonce"]
 
 
 @app.step(retries=1, backoff=0.01)
 def effect(step: str, fails_first: bool = False) -> str:
     if fails_first and giveway.current().attempt == 1:
         raise ConnectionError("planned")
-    facts = about(step)
-    note("begin", **facts)
-    time.sleep(random.choice([0, 0.005, 0.04]))
-    note("end", **facts)
-    return facts["nonce"]
+    return execute(step)
 
 
 @app.step
 def script(step: str) -> str:
     facts = about(step)
-    return giveway.sh(SCRIPT, env={"about": json.dumps(facts)[1:-1], "nonce": facts["nonce"]})
+    variables = {name: str(facts[name]) for name in ("nonce", "runner", "worker")}
+    return giveway.sh(SCRIPT, env={"about": json.dumps(facts)[1:-1], **variables})
+
+
+@app.step
+def unlock(lock: str) -> str:
+    return execute("unlock", lock=lock)
+
+
+@app.step(cleanup=unlock)
+def lock_with_cleanup() -> str:
+    return execute("lock")
 
 
 def got(step, result):
@@ -113,15 +147,77 @@ async def forked(token: str) -> str:
     return token
 
 
-def start(chance, token):
-    flow = chance.choice([leaf, keyed, keyed, parent, waiter, napper, forked])
-    params = {"token": token, **({"shop": chance.randrange(2)} if flow is keyed else {})}
+@app.flow(queue="three", key="{shop}", isolation="shared")
+def sharer(token: str, shop: int) -> str:
+    do("a")
+    got("b", script("b"))
+    return token
+
+
+@app.flow(queue="three", key="{shop}")
+def locker(token: str, shop: int) -> str:
+    lock = effect("lock")
+    try:
+        giveway.sleep(0.05)
+        do("a")
+    finally:
+        got("unlock", unlock(lock))
+    return token
+
+
+@app.flow(queue="three", isolation="shared")
+async def async_locker(token: str) -> str:
+    lock = await effect.acall("lock")
+    try:
+        await giveway.asleep(0.05)
+        got("a", await effect.acall("a"))
+    finally:
+        got("unlock", await unlock.acall(lock))
+    return token
+
+
+@app.flow(queue="three")
+def holder(token: str) -> str:
+    got("lock", lock_with_cleanup())
+    locker(f"{token}.0", 1)
+    do("a")
+    return token
+
+
+WITH_CLEANUP = [locker, async_locker, holder]
+
+
+def start(chance, flow, token):
+    has_key = flow in (keyed, sharer, locker)
+    params = {"token": token, **({"shop": chance.randrange(2)} if has_key else {})}
     if flow is waiter:
         return app.tasks.create(token, flow, params).dispatch()
     if chance.random() < 0.3:
         flow = flow.options(idempotency_key=token)
         flow.start(**params)
     return flow.start(**params)
+
+
+def stop_and_retry(chance, run):
+    time.sleep(chance.random() / 10)
+    note("stop", run=run.id)
+    run.stop()
+    with suppress(giveway.RunStopped, giveway.RunFailed, TimeoutError):
+        run.result(timeout=0.3)
+    run.retry()
+
+
+def stop_once_begun(chance, run):
+    """It is not retried, since a retry deletes the outcomes of setups and cleanups."""
+    deadline = time.monotonic() + 1
+    while run.status == "queued" and time.monotonic() < deadline:
+        time.sleep(0.01)
+    time.sleep(chance.random() / 10)
+    note("stop", run=run.id)
+    run.stop()
+    if chance.random() < 0.2:
+        note("force", run=run.id)
+        run.stop(force=True)
 
 
 def be_a_client(name):
@@ -131,15 +227,16 @@ def be_a_client(name):
         with suppress(giveway.StorageError, giveway.Refused):
             if len(app.runs(status="queued", limit=12)) == 12:
                 continue
-            run = start(chance, token := f"{name}-{number}")
+            flow = chance.choice(
+                [leaf, keyed, sharer, parent, waiter, napper, forked, *WITH_CLEANUP]
+            )
+            run = start(chance, flow, token := f"{name}-{number}")
             note("acknowledged", token=token, run=run.id)
-            if chance.random() < 0.2:
-                time.sleep(chance.random() / 10)
-                note("stop", run=run.id)
-                run.stop()
-                with suppress(giveway.RunStopped, giveway.RunFailed, TimeoutError):
-                    run.result(timeout=0.3)
-                run.retry()
+            if flow in WITH_CLEANUP:
+                if chance.random() < 0.6:
+                    stop_once_begun(chance, run)
+            elif chance.random() < 0.2:
+                stop_and_retry(chance, run)
 
 
 if __name__ == "__main__":
