@@ -6,6 +6,7 @@ import sqlite3
 import time
 from collections import Counter
 from contextlib import closing
+from functools import partial
 
 import psutil
 import pytest
@@ -140,11 +141,15 @@ def test_sigterm_gives_a_step_its_grace_and_begins_no_other(site, start, in_time
 def test_a_run_that_keeps_killing_embedded_workers_is_failed_and_others_go_on(site, start):
     bystander, guilty = start("three_steps", "a"), start("poison")
     script = "import flows, time\nwith flows.app.worker(): time.sleep(600)"
+
+    def has_ended(worker):
+        if any(event.kind == "worker_lost" for event in bystander.events()):
+            site.write("gate", "")
+        return worker.poll() is not None or guilty.status == "failed"
+
     while guilty.status != "failed":
         worker = site.python("-c", script)
-        until(lambda worker=worker: worker.poll() is not None or guilty.status == "failed")
-        if sum(event.kind == "worker_lost" for event in bystander.events()) >= 2:
-            site.write("gate", "")
+        until(partial(has_ended, worker))
     assert "Its worker died 5 times" in guilty.info()["error"]
     assert bystander.result() == "a1a2a3"
     assert begun(site).count("poison") == 1

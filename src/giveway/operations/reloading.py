@@ -108,7 +108,7 @@ class Reloader:
         with worker.lock:
             say = None if then_say is None else lambda _: log.info("%s", then_say)
             worker.tell(reports.Offer(worker.versions.catalog()), say)
-            worker.reroute()
+            worker.runs.reroute()
         self.serve_subscribers()
 
     def serve_subscribers(self) -> None:
@@ -138,7 +138,7 @@ class Reloader:
 
     def _reload(self) -> None:
         self.stop_loading()
-        if not self._worker.draining:
+        if not self._worker.runs.draining:
             self._loading = self._start_template()
 
     def _take_loaded(self, template: TemplateProcess) -> None:

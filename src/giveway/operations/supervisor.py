@@ -199,13 +199,10 @@ class Supervisor:
     def _leave(self) -> None:
         worker = self._worker
         self._reloader.stop_loading()
-        with worker.lock:
-            worker.draining = True
-            worker.tell(reports.Drain())
-            worker.reroute()
-        self._work_until(lambda: worker.is_idle or self._stops > 1, self._options.grace)
+        worker.drain()
+        self._work_until(lambda: worker.runs.is_empty or self._stops > 1, self._options.grace)
         worker.end_all()
-        self._work_until(lambda: worker.is_idle, 2 * KILL_AFTER + TIDYING)
+        self._work_until(lambda: worker.runs.is_empty, 2 * KILL_AFTER + TIDYING)
         if self._stops <= 1:
             self._await(lambda done: _on_a_thread(self._deliveries.close, done), LAST_CALLS + 1)
         self._deliveries.serve([])

@@ -20,8 +20,8 @@ class RunnerStats:
         threading.Thread(target=self._keep_up, name="giveway-stats", daemon=True).start()
 
     def tick(self) -> None:
-        if self._worker.active_at > self._seen_activity:
-            self._seen_activity = self._worker.active_at
+        if self._worker.runs.active_at > self._seen_activity:
+            self._seen_activity = self._worker.runs.active_at
             self.report_soon()
 
     def report_soon(self) -> None:
