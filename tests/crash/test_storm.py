@@ -4,11 +4,12 @@ import copy
 
 import pytest
 from support.site import Site
+from support.waiting import until
 
 from crash import checker
-from crash.storm import Storm
+from crash.storm import RUNNERS, Storm
 
-BLOWS = ["worker", "client", "scheduler", "embedded", "machine"]
+BLOWS = [*RUNNERS, "template", "guardian", "client", "scheduler", "embedded", "machine"]
 
 
 @pytest.fixture(scope="session")
@@ -20,6 +21,7 @@ def evidence(kind, new_db, tmp_path_factory, request):
         for blow in BLOWS if cluster else [*BLOWS, "frozen scheduler", "supervisor"]:
             while not storm.blows[blow]:
                 storm.strike(blow)
+        until(lambda: '"step": "unlock"' in (site.folder / "notes").read_text(), "a cleanup")
         found = storm.heal()
         assert storm.tracebacks() == []
         return found
@@ -93,9 +95,23 @@ def end_twice(evidence):
     evidence.events.append({"seq": 0, "run": a_run(evidence)["id"], "kind": "run_ended"})
 
 
-def rob_a_healthy_worker(evidence):
-    lost = {"seq": 0, "run": a_run(evidence)["id"], "kind": "worker_lost", "worker": "host-1-ab"}
-    evidence.events.append(lost)
+def lose_a_run(evidence, **facts):
+    lost = {"seq": 0, "at": 0, "run": a_run(evidence)["id"], "kind": "worker_lost"}
+    evidence.events.append(lost | {"worker": "host-1-ab", **facts})
+
+
+def outlive_a_kill(evidence):
+    (begin, end), (_, later) = a_step(evidence), a_step(evidence, skip=1)
+    evidence.notes.remove(end)
+    evidence.notes.insert(evidence.notes.index(later), begin | {"is": "alive"})
+
+
+def skip_the_cleanups(evidence):
+    evidence.notes = [n for n in evidence.notes if n.get("step") != "unlock" and n["is"] != "force"]
+
+
+def leave_a_process(evidence):
+    evidence.notes.append({"is": "left behind", "pids": [1], "command": ["sleep"]})
 
 
 @pytest.mark.on("sqlite")
@@ -111,7 +127,11 @@ def rob_a_healthy_worker(evidence):
         (execute_twice_at_once, "twice at once"),
         (overlap_in_the_log, "crowded"),
         (end_twice, "disordered"),
-        (rob_a_healthy_worker, "robbed"),
+        (lose_a_run, "robbed"),
+        (lambda evidence: lose_a_run(evidence, cause="SIGKILL"), "blamed"),
+        (outlive_a_kill, "crowded"),
+        (skip_the_cleanups, "not cleaned up"),
+        (leave_a_process, "left behind"),
         (lambda evidence: evidence.events.pop(3), "gap"),
         (lambda evidence: evidence.recorded.extend(list(evidence.recorded)), "miscounted"),
         (lambda evidence: a_run(evidence).update(status="blocked"), "stuck"),
