@@ -146,7 +146,7 @@ class Storm:
     def _latest_runner(self, kind):
         """The one of that kind that has last begun a step, and so is likely to hold a run."""
         living = {it.pid: it for it in _processes_with("GIVEWAY_DB", self.site.db)}
-        notes = map(json.loads, reversed(self._notes.read_bytes()[-20_000:].split(b"\n")[1:-1]))
+        notes = map(json.loads, reversed(self._notes.read_bytes()[-200_000:].split(b"\n")[1:-1]))
         pids = (note["runner"] for note in notes if note.get("in") == kind)
         return [living[pid] for pid in pids if pid in living][:1]
 

@@ -40,10 +40,9 @@ def a_step(evidence, queue="one", skip=0):
     """The notes of the beginning and the end of a recorded step, each of another run."""
     recorded, found = set(evidence.recorded), {}
     for note in evidence.noted("end"):
-        if (note["run"], note["nonce"]) in recorded and evidence.runs[note["run"]][
-            "queue"
-        ] == queue:
-            found[note["run"]] = note
+        is_in_queue = evidence.runs[note["run"]]["queue"] == queue
+        if is_in_queue and (note["run"], note["nonce"]) in recorded:
+            found.setdefault(note["run"], note)
     end = list(found.values())[skip]
     return end | {"is": "begin"}, end
 
