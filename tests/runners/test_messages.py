@@ -44,7 +44,8 @@ def test_the_scheduler_refuses_what_it_cannot_decode_and_answers_the_next(place)
         sock.settimeout(LIMIT)
         sock.sendall(JUNK + wire.frame(wire.Request(7, Workers(), protocol=wire.PROTOCOL)))
         while len(replies) < 2:
-            assert (chunk := sock.recv(wire.CHUNK))
+            chunk = sock.recv(wire.CHUNK)
+            assert chunk, "the scheduler has hung up"
             replies += unframer.feed(chunk)
     by_seq = {reply.seq: reply for reply in replies}
     assert by_seq[0].error[0] == "InvalidInput"
