@@ -9,6 +9,7 @@ SLOTS = {"one": 1, "three": 3}  # and 1 for each key
 _BRANCHES = {"forked": 2}
 _STEPS = {"locker": 3, "async_locker": 3, "holder": 3}  # the other flows have 2
 _PARENTS = ("parent", "holder")
+_BATCH = 0.25  # seconds from an event's time to the scheduler's look at the workers
 _NOTICED = 30  # seconds within which a supervisor reports the death of a runner
 _LIFE = {  # what an event may follow: whether the run is live, and whether it executes afterwards
     "queued": (False, False),
@@ -219,12 +220,29 @@ def _ends(evidence):
             yield f"spoilt: run {run['id']} is {status} for no cause: {run['error']}"
 
 
+def _deserted(evidence):
+    """The runs whose `finally` was skipped, as the rule has it, when no worker was alive."""
+    stops = {evidence.runs.get(n["run"], {}).get("token"): n for n in evidence.noted("stop")}
+    blows = evidence.noted("kill") + evidence.noted("cut off")
+    for event in evidence.events:
+        run = evidence.runs.get(event["run"])
+        if not run or run["flow"] == "holder" or "no live worker" not in event.get("reason", ""):
+            continue
+        if stop := stops.get(run["token"].partition(".")[0]):
+            earlier = evidence.notes[: evidence.notes.index(stop)]
+            seen = {note["worker"] for note in earlier if note["is"] == "begin"}
+            if seen <= {pid for n in blows if n["at"] < event["at"] + _BATCH for pid in n["pids"]}:
+                yield run["id"]
+
+
 def _cleanups(evidence):
-    excused = evidence.families("force") | _unlucky(evidence)
+    excused, deserted = evidence.families("force") | _unlucky(evidence), set(_deserted(evidence))
     unlocked = {note["lock"] for note in evidence.stored("unlock")}
     for note in evidence.stored("lock"):
         run = evidence.runs.get(note["run"])
-        if run and note["nonce"] not in unlocked and run["token"].partition(".")[0] not in excused:
+        if not run or note["nonce"] in unlocked or run["id"] in deserted:
+            continue
+        if run["token"].partition(".")[0] not in excused:
             yield f"not cleaned up: run {run['id']} is {run['status']} and holds its lock"
 
 
