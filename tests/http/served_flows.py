@@ -26,6 +26,7 @@ for name in ("work", "twice", "halted", "forced", "paused", "a/b"):
     app.flow(name)(work)
 app.flow("keyed", key="shop")(work)
 other.flow("work")(work)
+app.on("flow_resumed", name="listener")(lambda event: None)
 
 
 @app.flow

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
-from giveway.api import caller, importing, notifying, schedules, subscribers
+from giveway.api import caller, importing, lookups, notifying, schedules, subscribers
 from giveway.api.flow import Flow, FlowOptions
 from giveway.api.run import ANY_RESULT, Run
 from giveway.api.step import Step, StepOptions
@@ -20,10 +20,9 @@ from giveway.api.tasks import Board
 from giveway.common import checks, durations, extras
 from giveway.common.catalog import Catalog, QueueSpec, ScheduleSpec
 from giveway.common.checks import Seconds
-from giveway.common.commands import SaveProject, SetSlots
 from giveway.common.errors import InvalidInput, unknown
 from giveway.common.status import Status
-from giveway.operations import locating
+from giveway.operations import control, locating
 from giveway.operations.client import Client
 from giveway.operations.views import runs
 from giveway.operations.views.shapes import MAX_ID
@@ -63,7 +62,8 @@ class App:
         self.steps: dict[str, Step[..., Any]] = {}
         self.tasks = Board(self)
         self.schedules: dict[ScheduleSpec, None] = {}
-        self.subscribers: dict[str, subscribers.Subscriber] = {}
+        self.subscribers = subscribers.Subscribers(self)
+        self.handlers: dict[str, subscribers.Subscriber] = {}  # the `@app.on` functions
         self.flow_files: set[Path] = set()  # that `load` has taken in
         self.notifiers: list[notifying.Notifier] = []
         self.spans: Callable[[], Spans] | None = None
@@ -94,16 +94,26 @@ class App:
 
     def set_slots(self, queue: str, slots: int | None) -> None:
         """Change a queue's slots now. Lowering them stops nobody. None follows the project's."""
-        count = None if slots is None else checks.whole("slots", slots)
-        self.declared_client().send(SetSlots(self.project, checks.name("queue", queue), count))
+        command = control.set_slots(self.project, queue, slots)
+        self.declared_client().send(command)
 
     def set_defaults(
         self, *, slots: int | None = None, flow: Flow[..., Any] | str | None = None
     ) -> None:
         """The project's slots for queues that have none, and its flow for tasks that name none."""
-        count = None if slots is None else checks.whole("slots", slots)
-        name = flow.name if isinstance(flow, Flow) else flow
-        self.declared_client().send(SaveProject(self.project, count, name))
+        command = control.save_project(self.project, slots, self.name_of(flow))
+        self.declared_client().send(command)
+
+    def name_of(self, flow: Flow[..., Any] | str | None) -> str | None:
+        """The name of a flow of this project, which is given as itself or by name."""
+        if not isinstance(flow, Flow):
+            return flow
+        if flow.app.project != self.project:
+            raise InvalidInput(
+                f"Flow {flow.name!r} is in project {flow.app.project!r}, not in {self.project!r}. "
+                "Use that project's app."
+            )
+        return flow.name
 
     @overload
     def flow(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> Flow[P, R]: ...
@@ -204,7 +214,7 @@ class App:
 
         def register(function: Handler) -> Handler:
             new = subscribers.Subscriber.of(self.project, kinds, function, name, retries, backoff)
-            if self.subscribers.setdefault(new.name, new) is not new:
+            if self.handlers.setdefault(new.name, new) is not new:
                 called = name or function.__qualname__
                 raise InvalidInput(f"Two subscribers are named {called!r}. Give one a `name`.")
             self._changed()
@@ -249,7 +259,9 @@ class App:
         self.on("run_ended", name="trace")(lambda notice: spans().run_ended(notice))
 
     def run(self, id: int) -> Run[Any]:
-        return self._handle(caller.read(self.client, runs.row_of, id))
+        row = caller.read(self.client, runs.row_of, id)
+        lookups.keep_for_replay(self.client, row.id)
+        return self.handle_of(row)
 
     def runs(
         self,
@@ -258,11 +270,11 @@ class App:
         limit: int | None = None,
     ) -> list[Run[Any]]:
         """The project's runs, the newest first."""
-        filters = {"project": self.project, "flow": flow.name if isinstance(flow, Flow) else flow}
+        filters = {"project": self.project, "flow": self.name_of(flow)}
         statuses = [] if status is None else [checks.choice("status", status, Status)]
         count = MAX_ID if limit is None else checks.whole("limit", limit)
         found = caller.read(self.client, runs.rows, filters, statuses, None, count)
-        return [self._handle(row) for row in found]
+        return [self.handle_of(row) for row in found]
 
     @contextmanager
     def worker(
@@ -336,7 +348,7 @@ class App:
         for follower in self._followers:
             follower()
 
-    def _handle(self, row: RunRow) -> Run[Any]:
+    def handle_of(self, row: RunRow) -> Run[Any]:
         flow = self.flows.get(row.flow) if row.project == self.project else None
         return Run(self, row.id, flow.results if flow else ANY_RESULT)
 
@@ -351,7 +363,7 @@ def offering(apps: Iterable[App]) -> tuple[list[Flow[..., Any]], Catalog]:
         queues |= {(app.project, name): slots for name, slots in app.queue_slots().items()}
         catalog.projects.append(app.project)
         catalog.schedules += [schedule for schedule in app.schedules if schedule.flow in app.flows]
-        catalog.subscribers += [*app.subscribers, *(one.stall_mark for one in app.notifiers)]
+        catalog.subscribers += [*app.handlers, *(one.stall_mark for one in app.notifiers)]
     catalog.flows = [flow.spec for flow in flows.values()]
     catalog.queues = [QueueSpec(*name, slots) for name, slots in queues.items()]
     return list(flows.values()), catalog

@@ -23,7 +23,7 @@ from giveway.common.checks import Seconds
 from giveway.common.errors import InvalidInput, unknown
 from giveway.common.status import FlowStatus, Isolation, OnBusy
 from giveway.common.values import Codec
-from giveway.operations import starting
+from giveway.operations import control, starting
 from giveway.operations.views import flows
 from giveway.workers.scope import CURRENT
 
@@ -202,8 +202,7 @@ class Flow(Starter[P, R]):
 
         `force` skips their cleanup, or ends it.
         """
-        stop = commands.StopFlow(self.app.project, self.name, caller.actor(), bool(force))
-        self._send("stop", stop)
+        self._send("stop", control.stop_flow(self.app.project, self.name, caller.actor(), force))
 
     def pause(self) -> None:
         """Put the flow on hold: its queued runs stay queued, and going ones go on."""

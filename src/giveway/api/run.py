@@ -17,7 +17,7 @@ from giveway.common.status import Status
 from giveway.common.stored import plain_json
 from giveway.common.values import Codec
 from giveway.kernel.why import Why
-from giveway.operations import answering
+from giveway.operations import answering, control
 from giveway.operations.views import history, runs
 from giveway.operations.views.shapes import MAX_PAGE, View
 from giveway.store.database import Sql
@@ -83,7 +83,7 @@ class Run(Generic[R_co]):
 
         `force` skips their cleanup, or ends it.
         """
-        self._send("stop", commands.StopRun(self.id, caller.actor(), bool(force)))
+        self._send("stop", control.stop_run(self.id, caller.actor(), force))
 
     def retry(
         self, fresh: bool = False, from_step: str | None = None, *, latest: bool = False
@@ -92,8 +92,7 @@ class Run(Generic[R_co]):
 
         `latest` moves it to its flow's present version. A queued or paused run is only moved.
         """
-        step = from_step and checks.name("from_step", from_step)
-        self._send("retry", commands.RetryRun(self.id, fresh, step, caller.actor(), bool(latest)))
+        self._send("retry", control.retry(self.id, caller.actor(), fresh, from_step, latest))
         return self
 
     def bump(self) -> None:
@@ -112,6 +111,10 @@ class Run(Generic[R_co]):
     def why(self) -> Why:
         """Why the run has not ended. Printing it gives the summary."""
         return msgspec.convert(self.app.client.send(commands.Explain(self.id)), Why)
+
+    def attempts(self) -> list[View]:
+        """Each attempt and retry, the oldest first, with its times, status, error and result."""
+        return self._all(history.attempts)
 
     def events(self) -> list[Event]:
         return msgspec.convert(self._all(history.events), list[Event])

@@ -7,13 +7,13 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from giveway.api import webhooks
 from giveway.api.flow import Flow
-from giveway.common import checks, commands
+from giveway.common import commands
 from giveway.common.catalog import FlowSpec
 from giveway.common.errors import InvalidInput, NotFound
 from giveway.common.status import Relation, Role
 from giveway.common.stored import plain_json, with_corrections_of
 from giveway.common.values import Codec
-from giveway.operations import answering, starting
+from giveway.operations import answering, control, starting
 from giveway.operations.client import Client
 from giveway.operations.users import Identity
 from giveway.operations.views import flows, projects, queues, runs, tasks
@@ -61,19 +61,18 @@ class Service:
             return name, flows.find(sql, name, by_id.get(flow, flow)).spec.name
 
     def create_project(self, name: str, slots: int | None, default_flow: str | None) -> View:
-        return self._save_project(checks.name("name", name), slots, default_flow, must_be_new=True)
+        return self._save_project(control.save_project(name, slots, default_flow, must_be_new=True))
 
     def change_project(self, project: str, changes: Mapping[str, Any]) -> View:
         name = self.read(projects.find, project).name
         if changes.get("name") not in (None, name):
             raise InvalidInput(f"Project {name!r} cannot be renamed: its flows' code names it.")
         flow = (changes["default_flow"] or "") if "default_flow" in changes else None
-        return self._save_project(name, changes.get("slots"), flow, must_be_new=False)
+        return self._save_project(control.save_project(name, changes.get("slots"), flow))
 
     def set_slots(self, project: str, queue: str, slots: int | None) -> View:
         name = self.read(projects.find, project).name
-        count = None if slots is None else checks.whole("slots", slots)
-        self.client.send(commands.SetSlots(name, checks.name("queue", queue), count))
+        self.client.send(control.set_slots(name, queue, slots))
         return self.read(queues.get, name, queue)
 
     def start(
@@ -112,7 +111,7 @@ class Service:
 
     def stop_flow(self, who: Identity, project: str, flow: str, force: bool = False) -> View:
         names = self.flow_named(project, flow)
-        self.client.send(commands.StopFlow(*names, who.actor, force))
+        self.client.send(control.stop_flow(*names, who.actor, force))
         return self.read(flows.get, *names)
 
     def hold_flow(self, project: str, flow: str, held: bool) -> View:
@@ -121,7 +120,7 @@ class Service:
         return self.read(flows.get, *names)
 
     def stop_run(self, who: Identity, run_id: int, force: bool = False) -> View:
-        return self._on_run(commands.StopRun(run_id, who.actor, force))
+        return self._on_run(control.stop_run(run_id, who.actor, force))
 
     def retry(
         self,
@@ -131,10 +130,7 @@ class Service:
         from_step: str | None = None,
         latest: bool = False,
     ) -> View:
-        if fresh and from_step:
-            raise InvalidInput("Give either fresh or from_step.")
-        step = None if from_step is None else checks.name("from_step", from_step)
-        return self._on_run(commands.RetryRun(run_id, fresh, step, who.actor, latest))
+        return self._on_run(control.retry(run_id, who.actor, fresh, from_step, latest))
 
     def bump(self, run_id: int) -> View:
         return self._on_run(commands.Bump(run_id))
@@ -152,13 +148,13 @@ class Service:
     def create_task(self, project: str, fields: Mapping[str, Any]) -> View:
         """`fields` are those of a `NewTask`, with `params` as decoded JSON."""
         name = self.read(projects.find, project).name
-        checked = _task_fields(fields)
+        checked = control.task_fields(fields)
         checked["params"] = self._task_params(name, fields.get("flow"), fields.get("params"))
         command = commands.CreateTasks(name, [commands.NewTask(**checked)])
         return self.read(tasks.get, self.client.send(command)[0])
 
     def change_task(self, who: Identity, task_id: int, changes: Mapping[str, Any]) -> View:
-        row, checked = self.read(tasks.row_of, task_id), _task_fields(changes)
+        row, checked = self.read(tasks.row_of, task_id), control.task_fields(changes)
         if "params" in changes or "flow" in changes:
             kept = "" if "params" in changes else row.params
             params = json.loads(plain_json(kept)) if kept else changes["params"]
@@ -183,13 +179,9 @@ class Service:
         loaded = {flow.spec.file for flow in self.code.values()}
         return spec.file in self._broken or (spec.file not in loaded and Path(spec.file).exists())
 
-    def _save_project(
-        self, name: str, slots: int | None, flow: str | None, *, must_be_new: bool
-    ) -> View:
-        count = None if slots is None else checks.whole("slots", slots)
-        default_flow = flow and checks.name("default_flow", flow)
-        self.client.send(commands.SaveProject(name, count, default_flow, must_be_new))
-        return self.read(projects.get, name)
+    def _save_project(self, command: commands.SaveProject) -> View:
+        self.client.send(command)
+        return self.read(projects.get, command.name)
 
     def _on_run(
         self, command: commands.StopRun | commands.RetryRun | commands.Bump | commands.Answer
@@ -207,13 +199,3 @@ class Service:
         if params and flow is None:
             flow = self.read(projects.find, project).default_flow
         return self._params(project, flow or "", params or {})
-
-
-def _task_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
-    checked = dict(fields)
-    if "title" in fields:
-        checks.text("title", fields["title"])
-    for option in ("flow", "queue", "branch"):
-        if fields.get(option) is not None:
-            checks.name(option, fields[option])
-    return checked

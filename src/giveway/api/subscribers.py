@@ -6,12 +6,14 @@ import inspect
 from collections.abc import Callable, Coroutine, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from giveway.api import caller
 from giveway.api.run import Event, Run
 from giveway.common import checks
 from giveway.common.errors import InvalidInput, unknown
 from giveway.common.events import KINDS
-from giveway.operations.views.shapes import moment, stored_value
-from giveway.store import events, subscribers
+from giveway.operations import subscribers as operations
+from giveway.operations.views.shapes import View, moment, stored_value
+from giveway.store import events, failed_deliveries, subscribers
 from giveway.workers import django_connections, failures
 from giveway.workers.messages import EventRow, SubscriberSpec
 
@@ -51,6 +53,27 @@ class Subscriber(NamedTuple):
         return cls(f"{project}/{own_name}/{'+'.join(sorted(kinds))}", kinds, function, *tries)
 
 
+class Subscribers:
+    """`app.subscribers`: those that the database knows in the app's project."""
+
+    def __init__(self, app: App) -> None:
+        self._app = app
+
+    def redeliver(self, name: str, event: int | None = None) -> int:
+        """Have one failed event delivered again, by its `seq`, or all. Answers how many."""
+        command = operations.redeliver_command(self._app.project, name, event)
+        return int(caller.send(self._app.declared_client(), "redeliver", command, command))
+
+    def drop(self, name: str) -> None:
+        """Forget one that no live worker declares, so that its events can be pruned."""
+        command = operations.drop_command(self._app.project, name)
+        caller.send(self._app.declared_client(), "drop subscriber", command, command)
+
+    def list(self) -> list[View]:
+        """Each with the number of events that it has yet to hear, and its latest failed ones."""
+        return [*operations.every(self._app.declared_client(), self._app.project)["items"]]
+
+
 def check_kinds(kinds: tuple[str, ...]) -> None:
     for kind in kinds or ("",):
         if kind not in KINDS:
@@ -61,7 +84,7 @@ def specs(apps: Iterable[App]) -> list[SubscriberSpec]:
     """What a worker is to call: the subscribers, and each notifier's look for stalls."""
     found = []
     for app in apps:
-        for name, kinds, function, retries, backoff in app.subscribers.values():
+        for name, kinds, function, retries, backoff in app.handlers.values():
             file = getattr(getattr(function, "__code__", None), "co_filename", None)
             found.append(SubscriberSpec(name, app.project, kinds, retries, backoff, None, file))
         found += [SubscriberSpec(n.stall_mark, app.project, every=n.every) for n in app.notifiers]
@@ -81,11 +104,11 @@ def call(
             for notifier in app.notifiers:
                 if notifier.stall_mark == name:
                     return notifier.report_stalls(worker_id)
-        elif name in app.subscribers:
+        elif name in app.handlers:
             seq, at, run_id, kind, data, flow = event
             run = None if run_id is None else app.run(run_id)
             notice = Notice(seq, moment(at) or "", run_id, kind, stored_value(data), run, flow)
-            if inspect.iscoroutine(called := app.subscribers[name].function(notice)):
+            if inspect.iscoroutine(called := app.handlers[name].function(notice)):
                 run_coroutine(called)
             return None
     return None
@@ -127,10 +150,11 @@ def attend(worker: EmbeddedWorker, apps: list[App]) -> Callable[[], None]:
 def behind(apps: Iterable[App]) -> list[str]:
     """The subscribers that have yet to hear an event."""
     names = []
-    for app in (app for app in apps if app.subscribers):
+    for app in (app for app in apps if app.handlers):
         with app.client.reading() as sql:
             places = subscribers.places(sql)
-            for name, kinds, *_ in app.subscribers.values():
-                if events.of_kinds(sql, kinds, app.project, places[name].delivered, 1):
+            for name, kinds, *_ in app.handlers.values():
+                unheard = events.of_kinds(sql, kinds, app.project, places[name].delivered, 1)
+                if unheard or failed_deliveries.due(sql, name, 1):
                     names.append(name)
     return names

@@ -13,7 +13,8 @@ from giveway.common.errors import InvalidInput
 from giveway.common.status import Relation
 from giveway.common.stored import plain_json
 from giveway.common.values import Codec
-from giveway.operations.views import tasks
+from giveway.operations import control
+from giveway.operations.views import projects, runs, tasks
 from giveway.operations.views.shapes import MAX_ID, View
 
 if TYPE_CHECKING:
@@ -73,8 +74,11 @@ class Task:
 
     def dispatch(self) -> Run[Any]:
         """Queue a run of the task, or answer with the live one that it has."""
-        command = commands.DispatchTask(self.id, caller.actor())
-        return self.app.run(self._send("dispatch", self.id, command))
+        project, name = caller.read(self.app.declared_client(), tasks.flow_of, self.id)
+        own = self.app.flows.get(name or "") if project == self.app.project else None
+        command = commands.DispatchTask(self.id, caller.actor(), own.spec if own else None)
+        run_id = self._send("dispatch", self.id, command)
+        return self.app.handle_of(caller.read(self.app.client, runs.row_of, run_id))
 
     def done(self) -> None:
         self._send("finish", self.id, commands.UpdateTask(self.id, {"done": True}, caller.actor()))
@@ -83,7 +87,7 @@ class Task:
         self._send("reopen", self.id, commands.UpdateTask(self.id, {"done": False}, caller.actor()))
 
     def _relate(self, task_id: int, kind: Relation, other_id: int, remove: bool) -> Task:
-        command = commands.Relate(task_id, kind, other_id, remove)
+        command = commands.Relate(task_id, kind, other_id, checks.flag("remove", remove))
         self._send("relate", command, command)
         return self
 
@@ -113,29 +117,21 @@ class Board:
         """The task and its relations are made in one step. With no flow, it uses the project's."""
         importing.refuse_while_loading("add a task")
         app = self._app
-        if not (flow is None or isinstance(flow, str) or flow.app.project == app.project):
-            raise InvalidInput(
-                f"Flow {flow.name!r} is in project {flow.app.project!r}, not in {app.project!r}. "
-                "Create the task with that project's app."
-            )
-        name = flow if flow is None or isinstance(flow, str) else flow.name
-        known = app.flows.get(name or "")
-        stored = (
-            known.parameters.from_call((), params or {})
-            if known
-            else _ANY_PARAMS.dump(params or {})
-        )
+        name = app.name_of(flow)
+        control.task_fields({"title": title, "flow": name, "queue": queue, "branch": branch})
+        stored = self._params(name, params or {})
         new = commands.NewTask(
-            checks.text("title", title),
-            name and checks.name("flow", name),
-            stored,
-            queue and checks.name("queue", queue),
+            title,
+            name,
+            stored if name or not params else self._params(self._default_flow(), params),
+            queue,
             None if parent is None else _id(parent),
-            branch and checks.name("branch", branch),
+            branch,
             blocks=[_id(other) for other in blocks],
             blocked_by=[_id(other) for other in blocked_by],
             follows=[_id(other) for other in follows],
         )
+        # The default flow may change before a replay, so it has no part in this.
         arguments = (title, name, json.loads(plain_json(stored)), new.parent)
         command = commands.CreateTasks(app.project, [new])
         return Task(app, caller.send(app.declared_client(), "create task", arguments, command)[0])
@@ -146,10 +142,20 @@ class Board:
     def list(self, *, parent: Task | int | None = None, done: bool | None = None) -> list[Task]:
         """The project's tasks, the oldest first."""
         plan = None if parent is None else _id(parent)
+        done = None if done is None else checks.flag("done", done)
         found = caller.read(
             self._app.declared_client(), tasks.rows, self._app.project, plan, done, 0, MAX_ID
         )
         return [Task(self._app, row.id) for row in found]
+
+    def _default_flow(self) -> str | None:
+        app = self._app
+        return caller.read(app.declared_client(), projects.find, app.project).default_flow
+
+    def _params(self, flow: str | None, params: Mapping[str, Any]) -> str:
+        """Those of a flow whose code is elsewhere are checked when it runs."""
+        known = self._app.flows.get(flow or "")
+        return known.parameters.from_call((), params) if known else _ANY_PARAMS.dump(params)
 
 
 def _id(task: Task | int) -> int:

@@ -27,7 +27,7 @@ def runs(items: Sequence[View]) -> str:
     )
 
 
-def run(view: View, steps: View) -> str:
+def run(view: View, steps: View, tries: Sequence[View]) -> str:
     question = view["question"] or {}
     text = fields(
         [
@@ -63,9 +63,32 @@ def run(view: View, steps: View) -> str:
             ("Error", view["error"] and view["error"].rstrip()),
         ]
     )
+    if len(tries) > 1:
+        text += "\n\n" + table(map(_attempt, tries))
+        text += f"\nIn full: giveway attempts {view['id']}"
     if steps["items"]:
         text += "\n\n" + table(map(_step, steps["items"]))
     return text + ("\n... and more steps" if steps["next"] else "")
+
+
+def attempts(items: Sequence[View]) -> str:
+    return "\n\n".join(
+        fields(
+            [
+                ("Attempt", attempt["number"]),
+                ("Cause", _cause(attempt)),
+                ("Status", attempt["status"]),
+                ("Version", attempt["version"]),
+                ("Queued", phrases.local_time(attempt["queued_at"])),
+                ("Began", phrases.local_time(attempt["began_at"])),
+                ("Ended", phrases.local_time(attempt["ended_at"])),
+                ("Result", compact(attempt["result"]) if attempt["status"] == "done" else None),
+                ("Stop reason", attempt["stop_reason"]),
+                ("Error", attempt["error"] and attempt["error"].rstrip()),
+            ]
+        )
+        for attempt in items
+    )
 
 
 def bad_ending(view: View) -> str:
@@ -187,6 +210,37 @@ def projects(items: Sequence[View]) -> str:
     )
 
 
+def subscribers(items: Sequence[View]) -> str:
+    text = table(
+        {
+            "project": project,
+            "subscriber": subscriber["name"],
+            "events": "+".join(subscriber["kinds"]),
+            "worker": "yes" if subscriber["has_worker"] else "no",
+            "unheard": subscriber["unheard_count"],
+            "failed": subscriber["failed_count"],
+        }
+        for subscriber, project in _with_projects(items)
+    )
+    for subscriber in items:
+        if failed := subscriber["failed"]:
+            text += f"\n\nFailed in {subscriber['name']}:\n" + table(map(_failed_delivery, failed))
+            if hidden := subscriber["failed_count"] - len(failed):
+                text += f"\n... and {hidden:,} more"
+    return text
+
+
+def _failed_delivery(failed: View) -> View:
+    return {
+        "event": failed["event"],
+        "kind": failed["kind"],
+        "run": failed["run_id"],
+        "failed": phrases.local_time(failed["failed_at"]),
+        "error": one_line(failed["error"].partition("\n")[0], 70),
+        "note": "to be delivered again" if failed["due"] else None,
+    }
+
+
 def _with_projects(items: Sequence[View]) -> list[tuple[View, str | None]]:
     """Those who never named a project are not shown one."""
     is_plain = all(item["project"] == "default" for item in items)
@@ -198,8 +252,34 @@ def _in_queue(run: View) -> View:
     return {"run": run["id"], "flow": run["flow"], "status": run["status"], "note": note}
 
 
+def _attempt(attempt: View) -> View:
+    trouble = (attempt["stop_reason"] or attempt["error"] or "").partition("\n")[0]
+    outcome = compact(attempt["result"]) if attempt["status"] == "done" else trouble
+    return {
+        "attempt": attempt["number"],
+        "cause": _cause(attempt),
+        "status": attempt["status"],
+        "began": phrases.local_time(attempt["began_at"]),
+        "took": phrases.took(attempt["began_at"], attempt["ended_at"]),
+        "outcome": one_line(outcome, 70),
+    }
+
+
+def _cause(attempt: View) -> str:
+    words = {
+        "automatic": "automatic retry",
+        "fresh": "fresh retry",
+        "from_step": f"retry from {attempt['from_step']}",
+    }.get(attempt["kind"], attempt["kind"])
+    return f"{words} by {attempt['queued_by']}" if attempt["queued_by"] else str(words)
+
+
 def _step(step: View) -> View:
     outcome = step["error"].partition("\n")[0] if step["error"] else compact(step["result"])
+    if step["question"] is not None:
+        answer = step["result"]
+        said = f"{compact(answer['value'])}, by {answer['by']}" if answer else "no answer"
+        outcome = f"{one_line(step['question'], 40)} -> {said}"
     return {
         "step": step["name"],
         "status": step["status"],

@@ -21,6 +21,8 @@ class Actor(Struct, array_like=True, frozen=True, gc=False):
 
 
 class Declare(Message):
+    """Add what the database does not know yet. Only workers change what it does know."""
+
     catalog: Catalog
 
 
@@ -138,10 +140,15 @@ class Relate(Message):
 
 
 class DispatchTask(Message):
-    """Answers the id of the task's live run, queueing one if it has none."""
+    """Answers the id of the task's live run, queueing one if it has none.
+
+    `flow` is the task's flow as the sender's code has it. Unless a worker has that flow, the run
+    takes its options from there, as a start would.
+    """
 
     task_id: int
     by: Actor = Actor()
+    flow: FlowSpec | None = None
 
 
 class Delivered(Message):
@@ -151,6 +158,29 @@ class Delivered(Message):
     worker_id: str
     up_to: int
     lets_go: bool = False  # another worker may call it from now on
+
+
+class DeliveryEnded(Message):
+    """Keep an event as failed for a subscriber. With no `error`, it is failed no longer."""
+
+    subscriber: str
+    seq: int
+    error: str | None
+
+
+class Redeliver(Message):
+    """Have failed events delivered again: one, or all. Answers how many."""
+
+    project: str
+    name: str
+    seq: int | None = None
+
+
+class DropSubscriber(Message):
+    """Forget a subscriber that no live worker declares. Answers its name with its events."""
+
+    project: str
+    name: str
 
 
 class Refuse(Message):
@@ -209,6 +239,9 @@ Change = (
     | Relate
     | DispatchTask
     | Delivered
+    | DeliveryEnded
+    | Redeliver
+    | DropSubscriber
     | Refuse
 )
 Command = Change | Explain | IsServed | Loans | Workers | LiveVersions | Watch

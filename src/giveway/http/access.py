@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args, get_origin
 
 import pydantic_core
 from fastapi import APIRouter, Depends, Request, Response, Security
@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from giveway.api.service import Service
 from giveway.common import checks
-from giveway.common.errors import InvalidInput
+from giveway.common.errors import InvalidInput, unknown
 from giveway.http.guesses import Guesses
 from giveway.http.roles import least_role
 from giveway.operations import users
@@ -53,6 +53,19 @@ def refuse_nul(request: Request) -> None:
             raise InvalidInput(f"{name} must have no NUL.")
 
 
+def _refuse_ignored(request: Request, repeatable: dict[str, bool]) -> None:
+    """FastAPI passes over a query parameter that it does not know, and all but the last of one."""
+    for name in request.query_params:
+        if name not in repeatable:
+            raise InvalidInput(str(unknown("query parameter", name[:80], repeatable)))
+        if not repeatable[name] and len(request.query_params.getlist(name)) > 1:
+            raise InvalidInput(f"{name} can be given only once.")
+
+
+def _is_list(hint: Any) -> bool:
+    return get_origin(hint) is list or any(map(_is_list, get_args(hint)))
+
+
 async def _caller(request: Request) -> Identity:
     identity: Identity = request.state.identity
     return identity
@@ -80,10 +93,13 @@ class _GuardedRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Any]:
         handle: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
         role = least_role(self.name, self.methods or ())
+        fields = self.dependant.query_params
+        repeatable = {field.alias: _is_list(field.field_info.annotation) for field in fields}
 
         async def guarded(request: Request) -> Response:
             request.state.identity = who = await identify(request)
             who.require(role, "This call")
+            _refuse_ignored(request, repeatable)
             refuse_nul(request)
             # `curl -d` calls every body a form. No other site can make a browser send the token,
             # so the declared type guards nothing.

@@ -11,7 +11,7 @@ from giveway.api.service import Service
 from giveway.http import problems, replies
 from giveway.http.access import MAX_BODY, BodyLimit
 from giveway.http.guesses import Guesses
-from giveway.http.routes import events, flows, hooks, projects, runs, server, tasks
+from giveway.http.routes import events, flows, hooks, projects, runs, server, subscribers, tasks
 from giveway.http.stream import EventFeed
 
 _PROBLEM = {"content": {problems.MEDIA_TYPE: {"schema": replies.Problem.model_json_schema()}}}
@@ -55,7 +55,7 @@ def build(service: Service, root_path: str = "") -> FastAPI:
     app.state.began, app.state.metrics = time.time(), None
     problems.install(app)
     app.add_middleware(BodyLimit)
-    for module in (projects, flows, runs, tasks, events, hooks, server):
+    for module in (projects, flows, runs, tasks, subscribers, events, hooks, server):
         app.include_router(module.router)
     app.include_router(server.outside_api)
     return app

@@ -84,6 +84,10 @@ class Answer(Body):
     )
 
 
+class Redeliver(Body):
+    event: Id | None = Field(None, description="An event's `seq`. By default, all that failed.")
+
+
 class _TaskFields(Body):
     flow: str | None = None
     params: dict[str, Any] | None = None

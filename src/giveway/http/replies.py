@@ -169,6 +169,21 @@ class Delivery(BaseModel):
     status: Status
 
 
+class Attempt(BaseModel):
+    number: int
+    kind: Literal["start", "automatic", "retry", "fresh", "from_step"]
+    from_step: str | None
+    queued_by: str | None
+    status: Status
+    version: str | None
+    result: Any
+    error: str | None
+    stop_reason: str | None
+    queued_at: datetime
+    began_at: datetime | None
+    ended_at: datetime | None
+
+
 class Event(BaseModel):
     seq: int
     at: datetime
@@ -183,6 +198,7 @@ class Step(BaseModel):
     kind: str
     status: str
     attempt: int
+    question: str | None = Field(description="What an `ask` asked.")
     result: Any
     error: str | None
     started_at: datetime
@@ -195,6 +211,33 @@ class LogLine(BaseModel):
     step: str | None
     source: str
     text: str
+
+
+class FailedDelivery(BaseModel):
+    event: int = Field(description="The event's `seq`.")
+    run_id: int | None
+    kind: str
+    failed_at: datetime
+    error: str
+    due: bool = Field(description="Whether it is about to be delivered again.")
+
+
+class Subscriber(BaseModel):
+    project: str
+    name: str
+    kinds: list[str]
+    has_worker: bool = Field(description="Whether a live worker declares it.")
+    unheard_count: int
+    failed_count: int
+    failed: list[FailedDelivery] = Field(description="The latest 50.")
+
+
+class Redelivered(BaseModel):
+    events: int
+
+
+class Dropped(BaseModel):
+    dropped: str = Field(description="Its name, with the kinds of event that it heard.")
 
 
 class Link(BaseModel):

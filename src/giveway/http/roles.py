@@ -8,6 +8,7 @@ _EXCEPTIONS = {
     "create_project": Role.ADMIN,
     "change_project": Role.ADMIN,
     "set_slots": Role.ADMIN,
+    "drop_subscriber": Role.ADMIN,
     "answer_run": Role.VIEWER,  # and then the role that the question names
     "sign_out": Role.VIEWER,
 }

@@ -150,6 +150,7 @@ class Client:
         return reply.unwrap()
 
     def declare(self, declared: Catalog) -> None:
+        """Tell the database of the flows, queues and subscribers that it does not know yet."""
         with self.reading() as sql:
             news = catalog.news_in(sql, declared)
         if news:

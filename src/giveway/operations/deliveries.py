@@ -2,8 +2,10 @@
 
 Each has a thread and a stored place in the event log, so one that fails or hangs holds up no run
 and no other subscriber. The thread outlasts a reload, and the process that the subscriber runs in.
+An event that fails all its tries is stored as failed before the place moves past it.
 """
 
+import itertools
 import json
 import logging
 import threading
@@ -11,10 +13,11 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from giveway.common.commands import Delivered
+from giveway.common import checks
+from giveway.common.commands import Delivered, DeliveryEnded
 from giveway.common.errors import GivewayError
 from giveway.operations.client import Client
-from giveway.store import events, subscribers, tasks
+from giveway.store import events, failed_deliveries, subscribers, tasks
 from giveway.workers.code import backoff_after
 from giveway.workers.messages import EventRow, SubscriberSpec
 
@@ -95,13 +98,14 @@ class _Deliverer(threading.Thread):
     def _deliver_a_page(self) -> bool:
         spec, client = self.spec, self._client
         with client.reading() as sql:
-            if (last := events.last_seq(sql)) <= self._seen:
+            again = failed_deliveries.due(sql, spec.name, _PAGE)
+            if (last := events.last_seq(sql)) <= self._seen and not again:
                 return False
             if (place := subscribers.places(sql).get(spec.name)) is None:
                 return False  # the scheduler has yet to hear of it
             self._seen = max(self._seen, place.delivered)
             rows = events.of_kinds(sql, spec.kinds, spec.project, self._seen, _PAGE)
-        if not rows:
+        if not (rows or again):
             self._seen = last
             return False
         delivered = client.send(Delivered(spec.name, self._worker_id, self._seen))
@@ -109,6 +113,9 @@ class _Deliverer(threading.Thread):
         if delivered is None:
             return False
         try:
+            for row in again:
+                if self._is_abandoned or not self._deliver(row, has_failed=True):
+                    return False
             for row in rows:
                 if self._is_abandoned:
                     return False
@@ -128,21 +135,27 @@ class _Deliverer(threading.Thread):
             project = self._client.read(tasks.get, data["task_id"]).project
         return bool(project == self.spec.project)
 
-    def _deliver(self, event: EventRow) -> bool:
+    def _deliver(self, event: EventRow, *, has_failed: bool = False) -> bool:
         """Answers False if the event is left for the next worker."""
-        attempt = 1
-        while not self._call_once(event, is_last := attempt > self.spec.retries) and not is_last:
+        for attempt in itertools.count(1):
+            error = self._call_once(event, is_last := attempt > self.spec.retries)
+            if error is None or is_last:
+                break
             if self.leaving.wait(backoff_after(attempt, self.spec.backoff)):
                 return False
-            attempt += 1
-        return not self._is_abandoned
+        if self._is_abandoned:
+            return False
+        if error is not None or has_failed:
+            stored = None if error is None else checks.storable(error)
+            self._client.send(DeliveryEnded(self.spec.name, event[0], stored))
+        return True
 
-    def _call_once(self, event: EventRow | None, is_last: bool = False) -> bool:
+    def _call_once(self, event: EventRow | None, is_last: bool = False) -> str | None:
         if (error := self._call(self.spec.name, event)) is not None and not self._is_abandoned:
             what = "" if event is None else f" on event {event[0]}"
-            then = "Going on to the next." if is_last else "Trying again."
+            then = "It is kept: see `giveway subscriber list`." if is_last else "Trying again."
             words = f"Subscriber {self.spec.name} failed{what}. {then}"
             # The error has come as text, perhaps from another process.
             fields = {"name": log.name, "levelno": logging.ERROR, "levelname": "ERROR"}
             log.handle(logging.makeLogRecord(fields | {"msg": words, "exc_text": error}))
-        return error is None
+        return error

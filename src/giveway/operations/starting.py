@@ -44,15 +44,19 @@ def start_command(
     if (text := options.get("queued_by")) is not None:
         command.by = Actor(checks.text("queued_by", text), by.user_id)
     command.delay = checks.optional_seconds("delay", options.get("delay"))
-    command.detached = bool(options.get("detached"))
-    command.force_removal = bool(options.get("force_removal"))
+    command.detached = _flag(options, "detached")
+    command.force_removal = _flag(options, "force_removal")
     if (mapping := options.get("jdm")) is not None:
         if check_jdm is None:
             raise InvalidInput(f"A mapping needs the code of flow {spec.name!r}, to be checked.")
         command.jdm = check_jdm(mapping)
-    command.keep_jdm = bool(options.get("keep_jdm"))
+    command.keep_jdm = _flag(options, "keep_jdm")
     if command.keep_jdm and mapping is None:
         raise InvalidInput("keep_jdm needs a mapping to keep: give jdm too.")
     if len(params) != 1 and (once is not None or command.force_removal):
         raise InvalidInput("idempotency_key and force_removal are for one run, not for start_many.")
     return command
+
+
+def _flag(options: Mapping[str, object], name: str) -> bool:
+    return options.get(name) is not None and checks.flag(name, options[name])

@@ -7,8 +7,9 @@ from contextlib import closing
 from pathlib import Path
 
 from giveway.common.errors import GivewayError, Refused
+from giveway.common.wording import counted
 from giveway.operations.client import Client
-from giveway.store import copying, pruning
+from giveway.store import copying, failed_deliveries, pruning, subscribers
 from giveway.store.database import Database
 from giveway.store.sqlite import files
 
@@ -24,7 +25,7 @@ def prune(
     """Delete the runs that ended that many seconds ago, and answer how many."""
     before, over = time.time() - older_than, over or threading.Event()
     with db.reading() as sql:
-        wanted = pruning.wanted_by_live_runs(sql)
+        wanted = pruning.wanted_on_replay(sql, before)
     count, after_id = 0, 0
     while not over.is_set():
         began = time.monotonic()
@@ -43,6 +44,20 @@ def prune(
     return count
 
 
+def held_back(db: Database, older_than: float) -> list[str]:
+    """A sentence for each subscriber whose events keep old runs from being pruned."""
+    before, sentences = time.time() - older_than, []
+    with db.reading() as sql:
+        for it in subscribers.every(sql):
+            unheard = subscribers.count_unheard(sql, it, before)
+            if owed := unheard + failed_deliveries.count(sql, it.key):
+                sentences.append(
+                    f"Pruning keeps {counted(owed, 'event')} that subscriber {it.name!r} has not "
+                    "heard, with their runs. See `giveway subscriber list`."
+                )
+    return sentences
+
+
 def prune_as_set(db: Database, over: threading.Event) -> None:
     """For as long as a scheduler's term lasts. With no `keep` set it deletes nothing."""
     rest = _FIRST_PRUNE
@@ -53,6 +68,8 @@ def prune_as_set(db: Database, over: threading.Event) -> None:
                 keep = pruning.keep(sql)
             if keep is not None:
                 prune(db, keep, over=over)
+                for sentence in held_back(db, keep):
+                    log.warning("%s", sentence)
         except GivewayError as error:
             log.warning("Pruning must wait: %s", error)
 

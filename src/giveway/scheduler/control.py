@@ -1,10 +1,13 @@
 """Commands on runs and flows that exist: stop, hold, bump and answer."""
 
+import json
+
 import msgspec
 
 from giveway.common.commands import Answer, Bump, HoldFlow, StopFlow, StopRun
 from giveway.common.errors import Refused
 from giveway.common.status import Status, WaitKind
+from giveway.common.stored import plain_json
 from giveway.kernel import cleanups, lifecycle, pauses, shelves
 from giveway.kernel.model import Ending, Run
 from giveway.scheduler.ledger import Ledger
@@ -52,7 +55,14 @@ def answer(ledger: Ledger, command: Answer) -> None:
     if wait is None or wait.kind is not WaitKind.ASK:
         raise Refused(f"Question {command.question!r} of run {run.id} is no longer open.")
     who = {"by": str(command.by), "user_id": command.by.user_id}
-    ledger.state.emit(run, "answered", {"question": wait.name, **who})
+    asked = json.loads(wait.question or "{}")
+    # A retry may forget the answer, so the event holds all of it.
+    said = {
+        "text": asked.get("question"),
+        "details": asked.get("details"),
+        "value": json.loads(plain_json(command.value), parse_constant=str),
+    }
+    ledger.state.emit(run, "answered", {"question": wait.name, **said, **who})
     stored = msgspec.json.encode({"value": command.value, **who}).decode()
     pauses.end_wait(ledger.state, wait, answer=stored)
 

@@ -9,14 +9,17 @@ from typing import Any
 from giveway.common import commands
 from giveway.common.wire import Reply
 from giveway.kernel.model import Run
-from giveway.scheduler import control, queries, retrying, settings, starting, tasks
+from giveway.scheduler import control, queries, retrying, settings, starting, subscribers, tasks
 from giveway.scheduler.ledger import Ledger
 
 _HANDLERS: dict[type, Callable[[Ledger, Any], Any]] = {
     commands.Declare: settings.declare,
     commands.SetSlots: settings.set_slots,
     commands.SaveProject: settings.save_project,
-    commands.Delivered: settings.move_subscriber,
+    commands.Delivered: subscribers.move,
+    commands.DeliveryEnded: subscribers.end_delivery,
+    commands.Redeliver: subscribers.redeliver,
+    commands.DropSubscriber: subscribers.drop,
     commands.StopRun: control.stop_run,
     commands.StopFlow: control.stop_flow,
     commands.HoldFlow: control.hold_flow,

@@ -205,5 +205,8 @@ class Ledger:
                 status = Result.FAILED
         elif wait.kind in (WaitKind.BLOCKERS, WaitKind.STEPS):
             value = msgspec.json.encode(list(dict.fromkeys(wait.targets))).decode()
+        if wait.question is not None:
+            asked = {"question": json.loads(wait.question).get("question")}
+            value = msgspec.json.encode(asked | (json.loads(value) or {})).decode()
         kind, now = str(wait.kind), self.state.now
         return Outcome(end.seq, wait.name, kind, wait.digest, status, value, 1, wait.opened_at, now)

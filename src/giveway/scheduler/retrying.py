@@ -9,7 +9,8 @@ from giveway.common.status import Status, WaitKind
 from giveway.kernel import lifecycle, versions
 from giveway.kernel.model import Route, Run
 from giveway.scheduler.ledger import Ledger
-from giveway.store import outcomes, runs, tasks
+from giveway.store import attempts, outcomes, runs, tasks
+from giveway.store.attempts import Kind
 
 _NEVER_KEPT = (WaitKind.BACKOFF, SETUP, CLEANUP)
 
@@ -27,8 +28,16 @@ def retry(ledger: Ledger, command: RetryRun) -> None:
     stored = outcomes.after(ledger.sql, run_id)
     first_dropped = 0 if command.fresh else _place_of(stored, command.from_step)
     [ended] = runs.by_ids(ledger.sql, ledger.state, [run_id])
-    run = _requeue(ledger, ended, str(command.by), None, latest=command.latest)
+    kind = Kind.FRESH if command.fresh else Kind.FROM_STEP if command.from_step else Kind.RETRY
+    cause = _cause(ledger, kind, str(command.by), command.from_step)
+    run = _requeue(ledger, ended, cause, None, latest=command.latest)
     rewind(ledger, run, first_dropped=first_dropped, latest=command.latest)
+
+
+def record_failure(ledger: Ledger, run: Run, error: str | None) -> None:
+    """Store the attempt of a run whose flow is about to use one of its retries."""
+    ledger.flush()
+    attempts.record_failed(ledger.sql, run.id, error, _cause(ledger, Kind.AUTOMATIC, None))
 
 
 def rewind(
@@ -54,10 +63,14 @@ def rewind(
                 needed = tasks.get(ledger.sql, child.task_id).run_id == child.run.id
             if needed:
                 try:
-                    by = f"run {run.id}"
-                    pending.append(_requeue(ledger, child, by, not_before, latest=latest))
+                    cause = _cause(ledger, Kind.RETRY, f"run {run.id}")
+                    pending.append(_requeue(ledger, child, cause, not_before, latest=latest))
                 except GivewayError:
                     continue  # its task has been dealt with in another way
+
+
+def _cause(ledger: Ledger, kind: Kind, by: str | None, step: str | None = None) -> attempts.Cause:
+    return attempts.Cause(kind, step, by, ledger.state.now, ledger.last_event)
 
 
 def _move_to_latest(ledger: Ledger, run: Run) -> None:
@@ -113,7 +126,12 @@ def _keep_what_is_done(ledger: Ledger, run: Run, first_dropped: int | None) -> s
 
 
 def _requeue(
-    ledger: Ledger, stored: runs.Stored, by: str, not_before: float | None, *, latest: bool
+    ledger: Ledger,
+    stored: runs.Stored,
+    cause: attempts.Cause,
+    not_before: float | None,
+    *,
+    latest: bool,
 ) -> Run:
     state, old = ledger.state, stored.run
     run = Run(
@@ -134,6 +152,7 @@ def _requeue(
         if task is None or task.done:
             raise Refused(f"Task {stored.task_id} is done. Reopen it first.")
     lifecycle.refuse_looping_retry(state, run)
+    attempts.record_ended(ledger.sql, run.id, cause)
     if latest:
         run.route = versions.route_at(state, run.route, _present_version(ledger, run.route))
         runs.set_version(ledger.sql, run.id, run.route.version)
@@ -142,5 +161,5 @@ def _requeue(
         run.parent = parent
     run.position = lifecycle.next_position(state)
     runs.set_activity(ledger.sql, run.id, None)
-    lifecycle.enqueue(state, run, {"retried_by": by})
+    lifecycle.enqueue(state, run, {"retried_by": cause.by})
     return run

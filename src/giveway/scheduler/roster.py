@@ -6,12 +6,11 @@ import msgspec
 
 from giveway.common import reports
 from giveway.common.catalog import Catalog
-from giveway.common.commands import Declare
 from giveway.common.wire import PROTOCOL, Forget
 from giveway.kernel import pauses, workforce
 from giveway.kernel.model import Worker
 from giveway.kernel.state import Order, State
-from giveway.scheduler import settings
+from giveway.scheduler import settings, subscribers
 from giveway.scheduler.ledger import Ledger
 from giveway.scheduler.peer import Peer
 
@@ -91,18 +90,20 @@ class Roster:
 
     def _declare_what_stays(self, ledger: Ledger) -> None:
         """A worker leaves. Its code may have been older, or have had fewer schedules."""
-        hellos = {**self._hellos, **self._staged}.values()
-        staying = [h.catalog for h in hellos if h and h.escorts is None and not h.draining]
+        staying = self._staying()
         specs = {(spec.project, spec.name): spec for its in staying for spec in its.flows}
         newest = {(spec.project, spec.name): its for its in staying for spec in its.flows}
         schedules = [
             s for its in staying for s in its.schedules if newest.get((s.project, s.flow)) is its
         ]
-        changed = [spec for name, spec in specs.items() if ledger.specs.get(name) != spec]
-        if changed:
-            settings.declare(ledger, Declare(Catalog(changed)))
-        catalog = Catalog(list(specs.values()), schedules=schedules)
+        queues = {(queue.project, queue.name): queue for its in staying for queue in its.queues}
+        catalog = Catalog(list(specs.values()), list(queues.values()), schedules=schedules)
+        settings.restore(ledger, catalog)
         ledger.timetable.declare(ledger.sql, catalog, ledger.state.now)
+
+    def _staying(self) -> list[Catalog]:
+        hellos = {**self._hellos, **self._staged}.values()
+        return [h.catalog for h in hellos if h and h.escorts is None and not h.draining]
 
     def _lose(self, state: State, worker: Worker) -> None:
         self._bury(worker.id)
@@ -110,10 +111,16 @@ class Roster:
 
     def _join(self, ledger: Ledger, peer: Peer, hello: reports.Hello) -> None:
         self._staged[peer] = hello
-        stays = hello.escorts is None and not hello.draining
-        settings.take_in(ledger, hello.catalog, hello.worker_id if stays else None)
-        if stays:
+        if hello.escorts is None and not hello.draining:
+            settings.take_in(ledger, hello.catalog, hello.worker_id)
             ledger.timetable.declare(ledger.sql, hello.catalog, ledger.state.now)
+        else:
+            # One that came for a single run, or is leaving, yields to those that stay.
+            staying = self._staying()
+            flows = {(spec.project, spec.name) for its in staying for spec in its.flows}
+            queues = {(queue.project, queue.name) for its in staying for queue in its.queues}
+            settings.take_in(ledger, settings.without(hello.catalog, flows, queues))
+        subscribers.note_declared(ledger, hello.worker_id, hello.catalog.subscribers)
         workforce.join(ledger.state, _worker(hello, self._runners.get(peer, [])))
 
 

@@ -179,6 +179,7 @@ def _finish(ledger: Ledger, run: Run, report: reports.Finish) -> None:
         return
     assert report.retry_after is not None
     at = state.now + report.retry_after
+    retrying.record_failure(ledger, run, report.error)
     state.emit(run, "attempt_failed", {"attempt": run.attempt, "error": report.error})
     workforce.made_progress(state, run)
     waits.next_attempt(state, run, at)

@@ -1,7 +1,11 @@
 """Commands on the catalog: what code declares, and slots and projects as people change them."""
 
+from collections.abc import Container
+
+from msgspec.structs import replace
+
 from giveway.common.catalog import Catalog
-from giveway.common.commands import Declare, Delivered, SaveProject, SetSlots
+from giveway.common.commands import Declare, SaveProject, SetSlots
 from giveway.common.errors import Refused
 from giveway.common.status import Status
 from giveway.kernel import slots, workforce
@@ -10,8 +14,9 @@ from giveway.store import catalog, subscribers
 
 
 def declare(ledger: Ledger, command: Declare) -> None:
+    """A client may be on older code than the workers, so it changes nothing that is stored."""
     declared = command.catalog
-    _save_news(ledger, declared)
+    _save_news(ledger, without(declared, ledger.specs, ledger.listed_queues), overrules=False)
     # A client may have loaded a file before it broke, so the word of live workers stands.
     reported = catalog.load_errors(ledger.sql) if ledger.state.workers else {}
     errors = declared.broken | {file: report.error for file, report in reported.items()}
@@ -19,12 +24,33 @@ def declare(ledger: Ledger, command: Declare) -> None:
     workforce.reroute(ledger.state)
 
 
+def without(
+    declared: Catalog, flows: Container[tuple[str, str]], queues: Container[tuple[str, str]]
+) -> Catalog:
+    """The catalog without these flows and queues, each given as project and name."""
+    return replace(
+        declared,
+        flows=[spec for spec in declared.flows if (spec.project, spec.name) not in flows],
+        queues=[queue for queue in declared.queues if (queue.project, queue.name) not in queues],
+    )
+
+
+def restore(ledger: Ledger, declared: Catalog) -> None:
+    """Go back to what the remaining workers declare, after another has left."""
+    news = catalog.news_in(ledger.sql, declared)
+    changed = [spec for spec in news.flows if ledger.specs.get((spec.project, spec.name)) != spec]
+    if changed or news.queues:
+        _save_news(ledger, Catalog(changed, news.queues), overrules=False)
+        workforce.reroute(ledger.state)
+
+
 def take_in(ledger: Ledger, declared: Catalog, worker_id: str | None = None) -> None:
     """Store what a worker offers, and announce each error of a file that is new.
 
+    Only a worker that stays gives its `worker_id`, and only its edits end a live change of slots.
     An error ends when a worker loads a flow of the file, or when `worker_id` ceases to report it.
     """
-    _save_news(ledger, declared)
+    _save_news(ledger, declared, overrules=worker_id is not None)
     before = catalog.load_errors(ledger.sql)
     mended = {spec.file for spec in declared.flows}
     mended |= {file for file, old in before.items() if worker_id and old.worker == worker_id}
@@ -49,7 +75,7 @@ def _show_errors(ledger: Ledger, errors: dict[str, str], mended: set[str | None]
                 catalog.save_flow(ledger.sql, spec, error)
 
 
-def _save_news(ledger: Ledger, declared: Catalog) -> None:
+def _save_news(ledger: Ledger, declared: Catalog, *, overrules: bool) -> None:
     sql, state = ledger.sql, ledger.state
     news = catalog.news_in(sql, declared)
     named = [
@@ -69,7 +95,7 @@ def _save_news(ledger: Ledger, declared: Catalog) -> None:
         for subscriber in news.subscribers:
             subscribers.save(sql, subscriber, subscribers.Place(ledger.last_event, None))
     for queue in news.queues:
-        catalog.declare_queue(sql, queue)
+        catalog.declare_queue(sql, queue, overrules=overrules)
         ledger.listed_queues.add((queue.project, queue.name))
     if news.queues:
         own = catalog.queues(sql)
@@ -89,6 +115,8 @@ def save_project(ledger: Ledger, command: SaveProject) -> None:
     name, old = command.name, ledger.projects.get(command.name)
     if old is not None and command.must_be_new:
         raise Refused(f"There is already a project named {name!r}.")
+    if old is not None and command.default_flow:  # a new project has no flows to check it against
+        ledger.spec(name, command.default_flow)
     count, default_flow = (1, None) if old is None else (old.slots, old.default_flow)
     count = count if command.slots is None else command.slots
     if command.default_flow is not None:
@@ -102,14 +130,3 @@ def save_project(ledger: Ledger, command: SaveProject) -> None:
             if task.run is None and task.last_status in (None, Status.DONE):
                 ledger.state.stirred[task] = True
     ledger.state.announce("project_changed", project=name)
-
-
-def move_subscriber(ledger: Ledger, command: Delivered) -> int | None:
-    place = subscribers.places(ledger.sql)[command.subscriber]
-    caller = ledger.state.workers.get(place.worker or "")
-    if caller is not None and caller.id != command.worker_id:
-        return None
-    delivered = max(place.delivered, command.up_to)
-    worker_id = None if command.lets_go else command.worker_id
-    subscribers.save(ledger.sql, command.subscriber, subscribers.Place(delivered, worker_id))
-    return delivered

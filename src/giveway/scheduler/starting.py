@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import msgspec
 
+from giveway.common.catalog import FlowSpec
 from giveway.common.commands import Actor, SaveProject, Start
 from giveway.common.errors import GivewayError, InvalidInput, Refused
 from giveway.common.status import OnBusy, WaitKind
@@ -103,8 +104,10 @@ def _admit(ledger: Ledger, found: list[tuple[Run, runs.Inputs | None]]) -> None:
     inbox.remove(ledger.sql, (run.id for run, _ in found))
 
 
-def dispatch(ledger: Ledger, task: Task, by: Actor, plan: Run | None = None) -> Run:
-    """Queue a run of an open task that has none."""
+def dispatch(
+    ledger: Ledger, task: Task, by: Actor, plan: Run | None = None, own: FlowSpec | None = None
+) -> Run:
+    """Queue a run of an open task that has none. `own` is a `DispatchTask`'s flow."""
     row = tasks.get(ledger.sql, task.id)
     flow = row.flow or ledger.project(row.project).default_flow
     if flow is None:
@@ -112,7 +115,10 @@ def dispatch(ledger: Ledger, task: Task, by: Actor, plan: Run | None = None) -> 
             f"Task {task.id} has no flow, and project {row.project!r} has no default flow. "
             "Give it one, or mark it done."
         )
-    spec = ledger.spec(row.project, flow)
+    spec, name = ledger.spec(row.project, flow), (row.project, flow)
+    if own is not None and (own.project, own.name) == name:
+        workers = ledger.state.workers.values()
+        spec = spec if any(name in w.flows and w.escorts is None for w in workers) else own
     key = spec.key_for(row.params)
     branches = (above.branch for above in tasks.ancestors(ledger.sql, row.parent_id))
     branch = None if row.queue else next(filter(None, branches), None)

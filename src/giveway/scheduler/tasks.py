@@ -98,7 +98,8 @@ def dispatch(ledger: Ledger, command: DispatchTask) -> int:
         raise Refused(f"Task {command.task_id} is done. Reopen it first.")
     # A step that a person dispatches again still belongs to the plan that waits for it.
     waits = board.plan_waits(ledger.state, task.parent_id)
-    return starting.dispatch(ledger, task, command.by, waits[0].run if waits else None).id
+    plan = waits[0].run if waits else None
+    return starting.dispatch(ledger, task, command.by, plan, command.flow).id
 
 
 def _rows_and_edges(

@@ -109,15 +109,23 @@ def set_slots(sql: Sql, project: str, name: str, slots: int | None) -> None:
     sql.run(statement, (slots, project, name))
 
 
-def declare_queue(sql: Sql, queue: QueueSpec) -> None:
-    """A live change made before any code had spoken stands, as one made after would."""
-    add_queue(sql, queue.project, queue.name)
-    sql.run(
-        """UPDATE giveway_queues
-        SET slots = CASE WHEN declared IS NULL THEN coalesce(slots, ?) ELSE ? END, declared = ?
-        WHERE project = ? AND name = ?""",
-        (queue.slots, queue.slots, queue.slots, queue.project, queue.name),
-    )
+def declare_queue(sql: Sql, queue: QueueSpec, *, overrules: bool) -> None:
+    """Store the number of slots that code declares.
+
+    If it `overrules`, an edit of that number ends a live change. A live change to 0 still stands,
+    and so does one made before any code had spoken.
+    """
+    name = (queue.project, queue.name)
+    add_queue(sql, *name)
+    where = "WHERE project = ? AND name = ?"
+    [(slots, declared)] = sql.rows(f"SELECT slots, declared FROM giveway_queues {where}", name)
+    is_changed_live = slots != declared
+    if is_changed_live and not overrules:
+        return
+    if not (is_changed_live and (declared is None or slots == 0)):
+        slots = queue.slots
+    statement = f"UPDATE giveway_queues SET slots = ?, declared = ? {where}"
+    sql.run(statement, (slots, queue.slots, *name))
 
 
 def news_in(sql: Sql, catalog: Catalog) -> Catalog:

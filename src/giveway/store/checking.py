@@ -12,6 +12,7 @@ _BROKEN = {
         _MISSING.format("runs", "run_id", "AND other.ended_at IS NULL"),
     ),
     "outcomes of no run": ("outcomes", _MISSING.format("runs", "run_id", "")),
+    "attempts of no run": ("attempts", _MISSING.format("runs", "run_id", "")),
     "inbox entries of no run": ("inbox", _MISSING.format("runs", "run_id", "")),
     "runs of no task": (
         "runs",

@@ -6,7 +6,7 @@ from giveway.store.database import Sql, scalar
 # What only makes sense while the processes of one database talk is left behind, and so are
 # the lengths of long queues, which the next scheduler counts again.
 _NAMES = """meta projects queues flows runs params outcomes waits events logs tasks relations
-    schedules subscribers rates users tokens inbox"""
+    schedules subscribers rates users tokens inbox attempts lookups failed_deliveries"""
 _TABLES = [f"giveway_{name}" for name in _NAMES.split()]
 _SEEDED = ("giveway_meta", "giveway_projects")  # a new database has rows in these
 

@@ -221,6 +221,50 @@ CREATE TABLE giveway_backlogs (
 
 # A run's `standing` says what cleanup it needs, which an earlier scheduler would drop.
 _FORMAT_3 = """
+-- Those that another has followed. A run's latest attempt is its own row.
+CREATE TABLE giveway_attempts (
+    run_id BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    status TEXT NOT NULL,
+    version TEXT,
+    began_at DOUBLE PRECISION,
+    ended_at DOUBLE PRECISION NOT NULL,
+    stop_reason TEXT,
+    error TEXT,
+    result TEXT,
+    retry_kind TEXT NOT NULL,  -- this and the rest say how the next attempt came about
+    retry_step TEXT,
+    retried_by TEXT,
+    retried_at DOUBLE PRECISION NOT NULL,
+    last_event BIGINT NOT NULL,
+    PRIMARY KEY (run_id, number)
+);
+
+-- Runs that a flow has looked up, and so looks up again on replay.
+CREATE TABLE giveway_lookups (
+    run_id BIGINT NOT NULL,
+    target_id BIGINT NOT NULL,
+    PRIMARY KEY (run_id, target_id)
+) {clustered};
+CREATE INDEX giveway_lookups_target ON giveway_lookups (target_id);
+
+CREATE TABLE giveway_subscriber_workers (
+    worker TEXT NOT NULL,  -- its code declares the subscriber
+    subscriber TEXT NOT NULL,
+    PRIMARY KEY (worker, subscriber)
+) {clustered};
+
+CREATE TABLE giveway_failed_deliveries (
+    subscriber TEXT NOT NULL,
+    seq BIGINT NOT NULL,
+    failed_at DOUBLE PRECISION NOT NULL,
+    error TEXT NOT NULL,
+    due BIGINT NOT NULL,  -- someone has asked for it to be delivered again
+    PRIMARY KEY (subscriber, seq)
+);
+CREATE INDEX giveway_failed_deliveries_seq ON giveway_failed_deliveries (seq);
+CREATE INDEX giveway_failed_deliveries_due ON giveway_failed_deliveries (subscriber, seq)
+    WHERE due = 1;
 {own_format_3}
 """
 

@@ -38,13 +38,13 @@ def stop(
     db: Db = None,
 ) -> None:
     """Stop a flow's going and queued runs, or one run."""
-    from giveway.common.commands import StopFlow, StopRun
+    from giveway.operations import control
     from giveway.operations.views import flows as flow_views
     from giveway.operations.views import runs
 
     place = Place(flows, db)
     if run is not None and flow is None:
-        was_live = place.send(StopRun(run, asker(), force))
+        was_live = place.send(control.stop_run(run, asker(), force))
         view = place.read(runs.get, run)
         output.present(view, as_json, phrases.run_is(view) + ("." if was_live else " already."))
     elif flow is not None and run is None:
@@ -54,7 +54,7 @@ def stop(
             if flow.isdigit():
                 raise type(error)(f"{error} To stop a run: giveway stop --run {flow}") from None
             raise
-        going, queued = place.send(StopFlow(project, flow, asker(), force))
+        going, queued = place.send(control.stop_flow(project, flow, asker(), force))
         words = f"Stopped flow {flow}: {len(going):,} going, {len(queued):,} queued."
         output.present(place.read(flow_views.get, project, flow), as_json, words)
     else:
@@ -75,16 +75,15 @@ def retry(
     db: Db = None,
 ) -> None:
     """Queue ended runs again, keeping what is done."""
-    from giveway.common.commands import RetryRun
+    from giveway.operations import control
 
-    if fresh and from_step:
-        raise InvalidInput("Give either --fresh or --from-step.")
+    retries = {each: control.retry(each, asker(), fresh, from_step, latest) for each in run_ids}
     place = Place(flows, db)
 
     def one(run_id: int) -> Any:
         from giveway.operations.views import runs
 
-        place.send(RetryRun(run_id, fresh, from_step, asker(), latest))
+        place.send(retries[run_id])
         _mention_stored_definition(place, run_id)
         return place.read(runs.get, run_id)
 
@@ -179,8 +178,8 @@ def slots(
     Lowering them stops nobody. With `default` for N, the queue follows its project.
     """
     from giveway.common import checks
-    from giveway.common.commands import SetSlots
     from giveway.common.errors import unknown
+    from giveway.operations import control
     from giveway.operations.views import queues
     from giveway.store import catalog
 
@@ -192,7 +191,7 @@ def slots(
     project = (
         place.project(project) or only_project("Queue", queue, having) or place.usual_project()
     )
-    place.send(SetSlots(project, queue, number))
+    place.send(control.set_slots(project, queue, number))
     if (project, queue) not in known:
         others = (name for its, name in known if its == project)
         output.remark(f"{unknown('earlier queue', queue, others)} It has been made.")

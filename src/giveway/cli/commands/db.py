@@ -29,7 +29,10 @@ def prune(
     from giveway.operations import upkeep
 
     seconds = checks.seconds("--older-than", older_than)
-    count = upkeep.prune(Place(flows, db).client.db, seconds, dry_run=dry_run)
+    opened = Place(flows, db).client.db
+    count = upkeep.prune(opened, seconds, dry_run=dry_run)
+    for sentence in upkeep.held_back(opened, seconds):
+        output.remark(sentence)
     words = f"{'Would delete' if dry_run else 'Deleted'} {count} run{'s' * (count != 1)}."
     output.present({"runs": count}, as_json, words)
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 _FOLLOW_EVERY = 0.2  # seconds
+_ATTEMPTS_SHOWN = 10
 
 
 @commands.command("flows")
@@ -91,7 +92,7 @@ def runs(
     statuses = [checks.choice("--status", name, Status) for name in status or ()]
     page = place.read(
         views.newest,
-        project=place.project(project),
+        project=project,
         flow=flow,
         queue=queue,
         parent_id=parent,
@@ -109,13 +110,30 @@ def runs(
 
 @commands.command()
 def show(run_id: Id, as_json: Json = False, flows: Flows = None, db: Db = None) -> None:
-    """Show one run and its steps."""
+    """Show one run, its steps and its latest attempts."""
     from giveway.operations.views import history
     from giveway.operations.views import runs as views
 
     with Place(flows, db).client.reading() as sql:
         view, steps = views.get(sql, run_id), history.steps(sql, run_id)
-    output.present(view, as_json, lambda view: layouts.run(view, steps))
+        tries = history.last_attempts(sql, run_id, _ATTEMPTS_SHOWN)
+    output.present(view, as_json, lambda view: layouts.run(view, steps, tries))
+
+
+@commands.command()
+def attempts(
+    run_id: Id,
+    limit: Limit = 50,
+    cursor: Cursor = None,
+    as_json: Json = False,
+    flows: Flows = None,
+    db: Db = None,
+) -> None:
+    """Show each attempt of a run, with its whole error or result."""
+    from giveway.operations.views import history
+
+    page = Place(flows, db).read(history.attempts, run_id, cursor, limit)
+    output.present_page(page, as_json, layouts.attempts, "There are no more attempts.")
 
 
 @commands.command()

@@ -1,6 +1,8 @@
 """`giveway project`."""
 
-from typing import Annotated
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -8,6 +10,9 @@ from giveway.cli import layouts, output
 from giveway.cli.options import Db, Flows, Json, name_of
 from giveway.cli.place import Place
 from giveway.common.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from giveway.common.commands import SaveProject
 
 commands = typer.Typer()
 group = typer.Typer(help="List projects, and set their defaults.", no_args_is_help=True)
@@ -41,10 +46,12 @@ def add(
     db: Db = None,
 ) -> None:
     """Add a project."""
-    _check(slots, default_flow)
+    from giveway.operations import control
+
+    command = control.save_project(name, slots, default_flow, must_be_new=True)
     place = Place(flows, db)
     place.create()
-    _save(place, name, slots, default_flow, as_json, must_be_new=True)
+    _save(place, command, as_json)
 
 
 @group.command("set")
@@ -57,33 +64,23 @@ def change(
     db: Db = None,
 ) -> None:
     """Change a project's default slots or flow."""
+    from giveway.operations import control
     from giveway.operations.views import projects
 
     if slots is None and default_flow is None:
         raise InvalidInput("Say what to change: --slots, --default-flow or both.")
-    _check(slots, default_flow)
+    command = control.save_project(name, slots, default_flow)
     place = Place(flows, db)
     place.create()
     if default_flow:
         name = place.project_of_flow(default_flow, name)
-    name = place.read(projects.find, name).name
-    _save(place, name, slots, default_flow, as_json, must_be_new=False)
+    command.name = place.read(projects.find, name).name
+    _save(place, command, as_json)
 
 
-def _check(slots: int | None, default_flow: str | None) -> None:
-    from giveway.common import checks
-
-    if slots is not None:
-        checks.whole("--slots", slots)
-    if default_flow:
-        checks.name("--default-flow", default_flow)
-
-
-def _save(
-    place: Place, name: str, slots: int | None, flow: str | None, as_json: bool, must_be_new: bool
-) -> None:
-    from giveway.common.commands import SaveProject
+def _save(place: Place, command: SaveProject, as_json: bool) -> None:
     from giveway.operations.views import projects
 
-    place.send(SaveProject(name, slots, flow, must_be_new))
-    output.present(place.read(projects.get, name), as_json, lambda view: layouts.projects([view]))
+    place.send(command)
+    saved = place.read(projects.get, command.name)
+    output.present(saved, as_json, lambda view: layouts.projects([view]))

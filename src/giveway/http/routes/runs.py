@@ -9,7 +9,7 @@ from giveway.http import bodies, replies
 from giveway.http.access import Caller, Serving, api_router
 from giveway.http.bodies import Cursor, IdFilter, Limit
 from giveway.http.replies import Json, Page
-from giveway.operations.views import history, projects, runs
+from giveway.operations.views import history, runs
 from giveway.operations.views.shapes import PAGE
 
 router = api_router("Runs")
@@ -30,7 +30,7 @@ def list_runs(
     """The newest first."""
     view = service.read(
         runs.newest,
-        project=None if project is None else service.read(projects.find, project).name,
+        project=project,
         flow=flow,
         queue=queue,
         parent_id=parent_id,
@@ -45,6 +45,14 @@ def list_runs(
 @router.get("/runs/{run_id}", response_model=replies.Run)
 def get_run(service: Serving, run_id: int) -> Json:
     return Json(service.read(runs.get, run_id))
+
+
+@router.get("/runs/{run_id}/attempts", response_model=Page[replies.Attempt])
+def list_attempts(
+    service: Serving, run_id: int, cursor: Cursor = None, limit: Limit = PAGE
+) -> Json:
+    """Each attempt and retry, the oldest first. The last is the run as it is now."""
+    return Json(service.read(history.attempts, run_id, cursor, limit))
 
 
 @router.get("/runs/{run_id}/events", response_model=Page[replies.Event])

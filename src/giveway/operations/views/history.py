@@ -1,4 +1,4 @@
-"""What happened in a run: its events, steps and log."""
+"""What happened in a run: its attempts, events, steps and log."""
 
 import msgspec
 
@@ -15,10 +15,24 @@ from giveway.operations.views.shapes import (
     position,
     stored_value,
 )
+from giveway.store import attempts as stored_attempts
 from giveway.store import events as stored_events
 from giveway.store import logs as stored_logs
 from giveway.store import outcomes, tails
 from giveway.store.database import Sql
+
+
+def attempts(sql: Sql, run_id: int, cursor: str | None = None, limit: int = PAGE) -> View:
+    """The oldest first. The last is the run as it is now."""
+    row_of(sql, run_id)
+    found = stored_attempts.after(sql, run_id, position(cursor), limit + 1)
+    rows, following = page(found, limit, lambda row: row[1].number)
+    return {"items": [_attempt(*row) for row in rows], "next": following}
+
+
+def last_attempts(sql: Sql, run_id: int, limit: int) -> list[View]:
+    skipped = max(stored_attempts.count(sql, run_id) - limit, 0)
+    return list(attempts(sql, run_id, str(skipped), limit)["items"])
 
 
 def events(sql: Sql, run_id: int | None, cursor: str | None = None, limit: int = PAGE) -> View:
@@ -69,6 +83,23 @@ def last_logs(sql: Sql, run_id: int, cursor: str | None, limit: int, width: int)
     return {"items": items[::-1], "next": earlier}
 
 
+def _attempt(cause: stored_attempts.Cause, attempt: stored_attempts.Attempt) -> View:
+    return {
+        "number": attempt.number,
+        "kind": str(cause.kind),
+        "from_step": cause.from_step,
+        "queued_by": cause.by,
+        "status": attempt.status,
+        "version": attempt.version,
+        "result": stored_value(attempt.result),
+        "error": attempt.error,
+        "stop_reason": attempt.stop_reason,
+        "queued_at": moment(cause.at),
+        "began_at": moment(attempt.began_at),
+        "ended_at": moment(attempt.ended_at),
+    }
+
+
 def _event(seq: int, at: float, run_id: int | None, kind: str, data: str) -> View:
     return {
         "seq": seq,
@@ -85,7 +116,7 @@ def _line(epoch: int, number: int, at: float, step: str | None, source: str, tex
 
 
 def _step(outcome: Outcome) -> View:
-    result, error = None, None
+    result, error, question = None, None, None
     kind = STEP if outcome.kind == SETUP else outcome.kind
     if outcome.value and kind in (STEP, CLEANUP, CALL) and outcome.status is not Result.DONE:
         failure = msgspec.json.decode(outcome.value, type=Failure)
@@ -95,13 +126,15 @@ def _step(outcome: Outcome) -> View:
     if result is not None and outcome.kind == WaitKind.RUNS:
         result = [{"run_id": verdict[0], "status": verdict[2]} for verdict in result]
     elif result is not None and outcome.kind == WaitKind.ASK:
-        result["value"] = stored_value(result["value"])
+        question = result.pop("question", None)
+        result = result | {"value": stored_value(result["value"])} if result else None
     return {
         "seq": outcome.seq,
         "name": outcome.name,
         "kind": kind,
         "status": outcome.status,
         "attempt": outcome.attempt,
+        "question": question,
         "result": result,
         "error": error,
         "started_at": moment(outcome.started_at),

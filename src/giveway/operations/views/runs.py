@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
-from giveway.common.errors import NotFound
+from giveway.common.errors import InvalidInput, NotFound
 from giveway.common.status import Relation, Status, WaitKind
+from giveway.operations.views import projects
 from giveway.operations.views.shapes import (
     MAX_ID,
     MAX_PAGE,
@@ -32,6 +33,8 @@ def get(sql: Sql, run_id: int) -> View:
 
 
 def row_of(sql: Sql, run_id: int) -> RunRow:
+    if type(run_id) is not int:
+        raise InvalidInput(f"A run's id is a whole number, not {run_id!r:.80}.")
     found = listings.runs_by_id(sql, [run_id]) if 0 < run_id < MAX_ID else []
     if not found:
         raise NotFound(f"There is no run {run_id}.")
@@ -50,6 +53,7 @@ def newest(
     cursor: str | None = None,
     limit: int = PAGE,
 ) -> View:
+    project = None if project is None else projects.find(sql, project).name
     names = {"project": project, "flow": flow, "queue": queue}
     filters = {**names, "parent_id": parent_id, "task_id": task_id}
     found = rows(sql, filters, statuses, position(cursor, MAX_ID), limit + 1)

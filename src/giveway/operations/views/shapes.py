@@ -16,6 +16,12 @@ MAX_PAGE = 1000
 MAX_ID = 2**62
 
 
+def checked_id(option: str, value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not 0 < value < MAX_ID:
+        raise InvalidInput(f"{option} must be a whole number from 1 up, not {value!r:.80}.")
+    return value
+
+
 def page(found: list[T], limit: int, cursor: Callable[[T], object]) -> tuple[list[T], str | None]:
     """`found` was asked for with one more than the limit, to learn whether a next page exists."""
     return found[:limit], str(cursor(found[limit - 1])) if len(found) > limit else None

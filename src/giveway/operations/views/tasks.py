@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from giveway.common.errors import NotFound
+from giveway.common.errors import InvalidInput, NotFound
 from giveway.common.status import Relation
 from giveway.operations.views import projects, runs
 from giveway.operations.views.shapes import (
@@ -24,9 +24,17 @@ def get(sql: Sql, task_id: int) -> View:
 
 
 def row_of(sql: Sql, task_id: int) -> TaskRow:
+    if type(task_id) is not int:
+        raise InvalidInput(f"A task's id is a whole number, not {task_id!r:.80}.")
     if not 0 < task_id < MAX_ID:
         raise NotFound(f"There is no task {task_id}.")
     return tasks.get(sql, task_id)
+
+
+def flow_of(sql: Sql, task_id: int) -> tuple[str, str | None]:
+    """The task's project, and the flow that its next run would have."""
+    row = row_of(sql, task_id)
+    return row.project, row.flow or projects.find(sql, row.project).default_flow
 
 
 def every(

@@ -113,17 +113,18 @@ def run(task_id: Id, as_json: Json = False, flows: Flows = None, db: Db = None) 
     from giveway.operations.views import runs, tasks
 
     place = Place(flows, db)
-    task = place.read(tasks.row_of, task_id)
-    apps = [app for app in place.loaded.apps if app.project == task.project]
+    project, flow = place.read(tasks.flow_of, task_id)
+    apps = [app for app in place.loaded.apps if app.project == project]
     place.mention_broken_files()
     if not apps:
         raise NotFound(
-            f"No flows of project {task.project!r} were found. Name their place with --flows, or "
+            f"No flows of project {project!r} were found. Name their place with --flows, or "
             f"leave the task to a worker with `giveway task dispatch {task_id}`."
         )
     place.create()
     family = Family(place.client)
-    run_id = place.send(DispatchTask(task_id, asker()))
+    own = next((app.flows[flow].spec for app in apps if flow and flow in app.flows), None)
+    run_id = place.send(DispatchTask(task_id, asker(), own))
     follow(family, flows, [run_id])
     conclude(place.read(runs.get, run_id), as_json)
 
