@@ -118,7 +118,9 @@ def test_a_forced_stop_ends_a_run_that_owes_a_cleanup(cli, app, owing, what):
 def test_a_queued_run_is_moved_to_the_latest_version(cli, app):
     run = app.flow("sync", version="1")(lambda: None).start()
     later = giveway.App(app.db)
-    later.flow("sync", version="2")(lambda: None).start()
+    later.flow("sync", version="2")(lambda: None)
+    with later.worker():
+        pass
     assert cli("retry", run.id, "--latest").stdout == "Run 1 (sync) is queued, at version 2.\n"
     assert run.info()["behind"] == 1
     later.client.close()

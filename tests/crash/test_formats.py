@@ -52,6 +52,8 @@ def test_a_database_of_any_format_is_carried_on(app, db, number, has_successor, 
         ]
         giveway.gather([stopped, new])
     assert new.id > sleeping.id
+    assert "the shop is shut" in failed.attempts()[0]["error"]
+    assert asking.steps()[-1]["question"] == "How many"
     whole = [
         f"{n} {part}" for n in ("queued", "stopped", "first", "second", "new") for part in "12"
     ]

@@ -19,7 +19,8 @@ def owing_run(app):
         commands.Start(old, ["{}"]),
         reports.Record(1, 1, 0, Outcome(0, "lock#1", SETUP, "", Result.DONE, "7", 1, now, now)),
         reports.Gone(),
-        commands.Declare(Catalog([new])),
+        reports.Hello("successor", Catalog([new]), {}),
+        reports.Gone(),
     ):
         scheduler.process([(peer, wire.Request(1, body))], now)
         peer.outbox[-1].unwrap()

@@ -1,5 +1,5 @@
 import pytest
-from support.server import serving
+from support.server import Server
 from support.waiting import until
 
 import giveway
@@ -72,10 +72,10 @@ def test_only_a_subscriber_that_no_worker_declares_is_dropped(app, db):
         app.subscribers.drop("not")
 
 
-def test_the_command_line_and_the_api_do_the_same(tmp_path, db):
+def test_the_command_line_and_the_api_do_the_same(site):
     path = "/projects/default/subscribers"
-    with serving(tmp_path, db, FLOWS) as server:
-        api, site = server.api, server.site
+    site.write("flows.py", FLOWS)
+    with Server(site).api as api:
 
         def shown():
             return api.ok("GET", path)["items"][0]
@@ -84,7 +84,7 @@ def test_the_command_line_and_the_api_do_the_same(tmp_path, db):
         until(lambda: shown()["failed_count"] == 2 and not shown()["unheard_count"])
         assert site.json("subscriber", "list") == api.ok("GET", path)
         assert "ConnectionError: the ERP is down" in site.cli("subscriber", "list").stdout
-        (tmp_path / "mended").touch()
+        (site.folder / "mended").touch()
         one = {"event": shown()["failed"][0]["event"]}
         assert api.ok("POST", f"{path}/erp/note/redeliver", one) == {"events": 1}
         until(lambda: shown()["failed_count"] == 1)
