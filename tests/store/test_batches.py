@@ -98,7 +98,7 @@ def test_a_worker_that_hangs_up_is_noticed_on_a_slow_disk_that_never_rests(app, 
     def slow():
         with writing() as sql:
             yield sql
-        asker.sendall(wire.frame(Request(1, Workers(), 1)))
+        asker.sendall(wire.frame(Request(1, Workers(), 1, protocol=wire.PROTOCOL)))
         time.sleep(0.005)
 
     def workers():
@@ -110,7 +110,8 @@ def test_a_worker_that_hangs_up_is_noticed_on_a_slow_disk_that_never_rests(app, 
     with asker, worker:
         serving.start()
         try:
-            worker.sendall(wire.frame(Request(1, Hello("dead", offering([app])[1], {}))))
+            hello = Hello("dead", offering([app])[1], {})
+            worker.sendall(wire.frame(Request(1, hello, protocol=wire.PROTOCOL)))
             until(workers, "the worker to join")
             worker.close()
             until(lambda: not workers(), "the worker to be missed")
