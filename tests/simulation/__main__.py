@@ -18,6 +18,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="the first; the others count up")
     parser.add_argument("--length", type=int, default=STEPS, help="steps for each seed")
     parser.add_argument("--keep-going", action="store_true", help="list every seed that fails")
+    parser.add_argument("--crowded", action="store_true", help="look for starvation under load")
     options = parser.parse_args()
     # Failed commits are logged with no traceback, and here they are meant to happen.
     logging.getLogger("giveway").addFilter(lambda record: bool(record.exc_info))
@@ -27,7 +28,7 @@ def main():
         client = giveway.App(str(Path(folder, "simulation.db"))).client
         for seed in seeds:
             try:
-                tally += simulate(client.db, seed, options.length)
+                tally += simulate(client.db, seed, options.length, crowded=options.crowded)
             except Violation as violation:
                 tally["failed seeds"] += 1
                 if not options.keep_going:

@@ -39,6 +39,10 @@ class Witness:
         self.tally["lend" if rule == "begin" and turn and turn.lent_by else rule] += 1
         return turn
 
+    def has_tick(self, run_id):
+        """Whether a schedule has started this run. When that is due is no rule of scheduling."""
+        return "schedule" in json.loads(self._read("terms", run_id) or "{}")
+
     def task_of(self, run_id):
         self.tally["dispatch"] += 1
         return self._read("task_id", run_id)
@@ -121,6 +125,7 @@ def _holding_up(moment, node):
         return found
     if moment.is_ready(node):
         found += [run for gate in moment.refusers(node) for run in gate.going]
+        found += moment.kept_for(node)
     elif node.due:
         full = [run for gate in moment.gates(node) if not gate.has_room() for run in gate.executing]
         found += full or [run for run in moment.in_order if run.worker and run.crashes]

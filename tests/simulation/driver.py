@@ -13,14 +13,15 @@ from simulation import checks
 from simulation.naive.world import Violation, World, require
 from simulation.peers import Client, Worker
 from simulation.referee import Referee
+from simulation.steady_load import SteadyLoad
 from simulation.storage import scratch
-from simulation.workload import FLOWS, OLDER, PROJECT, Workload, questions
+from simulation.workload import FLOWS, OLDER, PROJECT, SCHEDULES, Workload, questions
 
 STEPS = 150
 _FAULTS = ("failed_commit", "new_scheduler", "lost_link", "clock_jump", "worker_change")
 
 
-def simulate(db, seed, steps=STEPS):
+def simulate(db, seed, steps=STEPS, *, crowded=False):
     """Answers a tally of what happened. A `Violation` carries the history."""
     room = [shelves.ROOM, 0, 0, 3][seed % 4]  # so that a few runs count as a long backlog
     with (
@@ -30,10 +31,11 @@ def simulate(db, seed, steps=STEPS):
     ):
         simulation = Simulation(storage, seed)
         try:
-            simulation.work(steps)
+            (simulation.crowd if crowded else simulation.work)(steps)
             simulation.heal()
         except Exception as error:
             replay = f"python -m simulation --seed {seed} --steps {steps} --length {steps}"
+            replay += " --crowded" if crowded else ""
             failure = Violation(f"seed {seed}: {error}\nReplay it in tests/ with: {replay}")
             failure.add_note("\n".join(map(str, simulation.referee.history)))
             raise failure from error
@@ -50,6 +52,7 @@ class Simulation:
         self.referee = Referee(storage, self.world, self.tally)
         self.odds = {fault: dice.choice([0, 0, 0.02, 0.08]) for fault in _FAULTS}
         self.lag = dice.choice([0, 0, 0.3])  # the odds that a message stays on its way
+        self.schedules = SCHEDULES if seed % 5 == 4 else []
         self.now = 1000.0
         self.clients = [Client(1), Client(2)]
         self.workers = []
@@ -80,6 +83,28 @@ class Simulation:
             # Not always: a question makes the kernel finish work that it would have put off.
             if dice.random() < (0.7 if is_still else 0.1):
                 self._question()
+
+    def crowd(self, steps):
+        """Keep queues and keys busy, and require that no run starves."""
+        load = SteadyLoad(self.dice, self.world)
+        self.schedules = []
+        self._hire()
+        for command in load.set_up():
+            self._ask_now(command)
+        for _ in range(steps):
+            self.tally["steps"] += 1
+            self.now += self.dice.random()
+            [worker] = self.workers
+            execution = self.dice.choice(load.may_end(worker.able()))
+            for command in load.starts_after(execution.order.run_id):
+                self._ask_now(command)
+            worker.let_go(execution, reports.Finish, Status.DONE, "null")
+            if self._strikes("new_scheduler"):
+                self._new_scheduler()
+            self._flush()
+            if self.dice.random() < 0.1:
+                self._question()
+            load.check_no_starvation()
 
     def heal(self):
         """Take away every outside cause. No run is stopped, so a deadlock would stay."""
@@ -217,7 +242,8 @@ class Simulation:
 
     def _hire(self, flows=FLOWS, queues=None, older=OLDER):
         self.hired += 1
-        self.workers.append(Worker(f"w{self.hired}", Catalog(flows, older=older), queues))
+        catalog = Catalog(flows, older=older, schedules=self.schedules if flows is FLOWS else [])
+        self.workers.append(Worker(f"w{self.hired}", catalog, queues))
 
     def _hang_up(self, worker):
         self.arrived += [(worker.name, *item) for item in self.scheduler.part_with(worker.peer)]

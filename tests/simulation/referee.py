@@ -4,8 +4,9 @@ import msgspec
 
 from giveway.common import commands, reports, wire
 from simulation import checks
-from simulation.naive import messages, rules
+from simulation.naive import messages, rules, runs
 from simulation.naive.world import Refusal, require
+from simulation.workload import SCHEDULES
 
 
 class Referee:
@@ -45,6 +46,7 @@ class Referee:
             world.last_position = max([0, *(run.position for run in world.live)])
             for run in world.live:
                 run.unserved_since = None
+                run.since = now if run.worker in self.greeted else None
         were_live = {run.id for run in world.live}
         self._catch_up(now, is_alive)
         for name, peer, request in batch:
@@ -87,6 +89,9 @@ class Referee:
             if name not in self.greeted and not is_alive(name):
                 messages.lose(world, name)
         messages.fire_timers(world)
+        messages.save_time_spent(world)
+        if world.witness.has_tick(len(world.runs) + 1):
+            runs.tick(world, *SCHEDULES)
         messages.settle(world)
 
     def _apply(self, name, peer, request, reply, is_alive):

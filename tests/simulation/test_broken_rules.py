@@ -49,7 +49,7 @@ BREAKS = {
     ),
     "a bump goes to the front": ("lifecycle.bump", "run.position = ", "", 0),
     "a run refused by its key holds up no other": (
-        "passes._first_past_its_key", "lines.park(key, run)", "break", 3,
+        "passes._first_past_its_key", "lines.park(state, key, run)", "break", 3,
     ),
     "a release frees the queue": ("pauses.pause", "_release(state, run)", "pass", 0),
     "a release needs all the open waits": (
@@ -78,7 +78,27 @@ BREAKS = {
     "a replacement waits for what it stopped": (
         "starts.start", "lifecycle.wait_for_replaced(state, run)", "run.replaces = ()", 0,
     ),
-    "a timeout counts only executing": ("pauses.execute", " - run.spent", "", 5),
+    "a timeout counts only executing": ("timeouts.deadline", " - run.spent", "", 5),
+    "a timeout does not count a worker that has hung up": (
+        "workforce.lose_touch", "in worker.runs", "in ()", 0,
+    ),
+    "the time spent is saved": (
+        "timeouts.start_counting", "min(deadline(run), next_save)", "deadline(run)", 0,
+    ),
+    "a key is kept": ("keeping.keeps_keys", "queue.slots > 0", "False", 0),
+    "an idle queue keeps no key": ("keeping.keeps_keys", "bool(queue.executing) and ", "", 0),
+    "a queue with no slots keeps no key": ("keeping.keeps_keys", " and queue.slots > 0", "", 0),
+    "a key is not kept from earlier runs": ("keeping.kept_for", "first < run.rank()", "True", 0),
+    "a kept key still lends": ("keeping.kept_for", "lending.can_borrow(state, key, run)", "0", 0),
+    "a kept key is given up": ("passes._passes_its_key", "keeping.withhold", "", 0),
+    "a refusal is stored": ("lines.park", "state.effects.runs[run] = None", "pass", 0),
+    "latest spares a tick": ("starts.start", " if rival.schedule is None", "", 0),
+    "latest spares what is waited for": (
+        "starts._supersede", " and waiter_of(rival) is None", "", 0,
+    ),
+    "latest spares another's child": (
+        "starts._supersede", "(None, run.parent)", "[rival.parent]", 0,
+    ),
     "a loop is refused": ("cycles.refuse_loop", "if path is None:", "if True:", 0),
     "a Wait dispatches its blockers": ("waits.open_wait", "(), True", "(), False", 8),
     "a failed step is left to a person": (

@@ -6,9 +6,9 @@ from unittest import mock
 import pytest
 from msgspec.structs import replace
 
-from giveway.common import commands
+from giveway.common import commands, reports
 from giveway.common.errors import Deadlock
-from giveway.common.status import OnBusy, Relation, WaitKind
+from giveway.common.status import OnBusy, Relation, Status, WaitKind
 from giveway.kernel import shelves, starts
 from simulation.rig import FLOW, KEYED, PROJECT, Rig, lines_executed
 from simulation.storage import scratch
@@ -97,6 +97,23 @@ def runs_behind_a_full_key(rig, n):
     rig.start(n, flow=KEYED)
     rig.start(n)
     assert rig.drain() == n
+
+
+def keys_kept_for_a_busy_queue(rig, n, keys):
+    """Every hand-off of the queue leaves it idle for an instant."""
+    rig.send(commands.SetSlots(PROJECT, "other", 2 * n))
+    names = [str(number % keys(n)) for number in range(n)]
+    holders = [rig.start(flow=KEYED, key=key, queue="other")[0] for key in dict.fromkeys(names)]
+    rig.orders.clear()
+    for key in names:
+        rig.start(flow=KEYED, key=key)
+    rig.start(n, priority=1)
+    for key in names:
+        rig.start(flow=KEYED, key=key, queue="other")
+    for holder in holders:
+        rig.report(reports.Finish, holder, Status.DONE, "null")
+    assert len(rig.orders) == 1
+    assert rig.drain() == 3 * n
 
 
 def runs_behind_an_unmet_blocker(rig, n):
@@ -255,6 +272,8 @@ def shape(function, **options):
         shape(fan_out_of_fan_outs, slots=4),
         shape(parents_with_children_in_another_queue),
         shape(runs_behind_a_full_key),
+        pytest.param(partial(keys_kept_for_a_busy_queue, keys=lambda _: 1), id="one_kept_key"),
+        pytest.param(partial(keys_kept_for_a_busy_queue, keys=lambda n: n), id="many_kept_keys"),
         shape(runs_behind_an_unmet_blocker),
         shape(sleepers_that_wake_together, release=True),
         shape(sleepers_that_wake_together, release=False),

@@ -10,9 +10,26 @@ def test_the_scheduler_agrees_with_a_naive_reading_of_the_rules(app):
     tally = sum((simulate(app.client.db, seed) for seed in range(40)), Counter())
 
     rules = {"begin", "lend", "resume", "stall", "dispatch", "shelved", "Deadlock", "Refused"}
+    rules |= {"kept", "spared", "tick"}
     faults = {"failed_commit", "new_scheduler", "lost_link", "clock_jump", "repeat", "rebuild"}
     cleanup = {"resumed to clean up", "cleanup_skipped", "cleanup_failed", "cleanup timer"}
     assert {name for name, count in tally.items() if count >= 10} >= rules | faults | cleanup
+
+
+def test_no_run_starves_under_a_steady_load(app):
+    tally = sum((simulate(app.client.db, seed, 60, crowded=True) for seed in range(12)), Counter())
+
+    assert tally["kept"] >= 10
+    assert tally["new_scheduler"] >= 10
+
+
+def test_runs_do_starve_if_no_key_is_kept(app, monkeypatch):
+    monkeypatch.setattr("giveway.kernel.keeping.kept_for", lambda *_: None)
+    monkeypatch.setattr("simulation.naive.rules.Moment.kept_for", lambda *_: [])
+
+    with pytest.raises(Violation, match="starvation: "):
+        for seed in range(12):
+            simulate(app.client.db, seed, 60, crowded=True)
 
 
 def test_a_failure_replays_from_its_seed_and_shows_its_history(app, monkeypatch):

@@ -7,12 +7,17 @@ from giveway.kernel.state import State
 
 def open_key(state: State, run: Run) -> Key:
     """The run's key, as a gate that it is about to hold."""
+    key = find_or_make_key(state, run)
+    key.slots = key_slots_for(key, run)
+    return key
+
+
+def find_or_make_key(state: State, run: Run) -> Key:
     assert run.key is not None
     key, slots = state.key_of(run), run.route.key_slots
     if key is None:
         project = run.route.flow.project
         key = state.keys[project, run.key] = Key(project=project, name=run.key, slots=slots)
-    key.slots = key_slots_for(key, run)
     return key
 
 
@@ -55,7 +60,7 @@ def leave(state: State, gate: Gate, run: Run) -> None:
 
 
 def drop_if_unused(state: State, key: Key) -> None:
-    if not (key.executing or key.paused or key.parked):
+    if not (key.executing or key.paused or key.parked or key.refused):
         del state.keys[key.project, key.name]
 
 

@@ -20,6 +20,11 @@ def admits(state: State, gate: Gate, run: Run, slots: int) -> bool:
     return has_own_slot(state, gate, slots) or bool(_augmenting_path(gate, run))
 
 
+def can_borrow(state: State, gate: Gate, run: Run) -> bool:
+    settle(state, gate)
+    return bool(_augmenting_path(gate, run))
+
+
 def has_own_slot(state: State, gate: Gate, slots: int) -> bool:
     going = len(gate.executing) + len(gate.paused)
     if going - len(gate.loans) < slots:

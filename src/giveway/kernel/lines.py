@@ -1,6 +1,6 @@
 """Where a run stands while it needs a slot, so that a pass looks only at runs that could go."""
 
-from giveway.kernel import gates
+from giveway.kernel import gates, keeping
 from giveway.kernel.model import NOTHING, Key, Line, Queue, Route, Run
 from giveway.kernel.ranking import Ranking
 from giveway.kernel.state import State
@@ -54,8 +54,10 @@ def unfile(state: State, run: Run) -> None:
     else:
         assert key is not None
         _unpark(key, run)
-        gates.drop_if_unused(state, key)
     if key is not None:
+        if run.refused:
+            keeping.remove(key, run)
+        gates.drop_if_unused(state, key)
         # It may have stood in line for a whole group that is still parked.
         state.touched[key] = None
     if line is not None:
@@ -68,8 +70,12 @@ def unfile(state: State, run: Run) -> None:
                 del upper.lines[line]
 
 
-def park(key: Key, run: Run) -> None:
-    """Take a run that its key refuses out of its queue's way."""
+def park(state: State, key: Key, run: Run) -> None:
+    """Take a run that its key alone refuses out of its queue's way."""
+    if not (run.refused or run.going):
+        run.refused = True
+        state.effects.runs[run] = None
+        keeping.add(state, run)
     _step_out(run)
     group = _group(run)
     if group not in key.parked:
@@ -95,6 +101,8 @@ def wake(state: State, key: Key) -> None:
 def _join(state: State, run: Run) -> None:
     run.filed = True
     queue = run.route.queue
+    if run.refused:
+        keeping.add(state, run)
     if run.wanted_by or run.going:
         run.line = line = _line_for(queue, run)
         line.members[run] = None

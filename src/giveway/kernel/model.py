@@ -66,7 +66,8 @@ class Run(Node, kw_only=True):
     attempt: int = 1
     timeout: float | None = None
     spent: float = 0.0  # seconds executed before `since`
-    since: float = 0.0
+    since: float | None = None  # set while its time counts towards its timeout
+    refused: bool = False  # it is queued, and its key alone has refused it before
     executing: bool = False
     released: bool = False
     due: bool = False  # paused with nothing left to wait for but room and a worker
@@ -204,17 +205,21 @@ class Queue(Gate, kw_only=True):
     lines: dict[frozenset[Run], Line] = field(default_factory=dict)
     priorities: dict[int, int] = field(default_factory=dict)  # of its queued and released runs
     queued: int = 0
+    # Keys that have refused a run because they are kept for one of this queue's.
+    withheld: Ranking[Key] = field(default_factory=Ranking)
 
     def __str__(self) -> str:
         return f"queue {self.name!r}"
 
 
 class Key(Gate, kw_only=True):
-    """Exists while it has going or parked runs. Its slots are the least that they ask for."""
+    """Exists while it has going or refused runs. Its slots are the least that they ask for."""
 
     # Ready runs that it refused, in groups that every gate treats alike. They are out of their
     # queue's way until the key changes, and then only the first of each group goes back.
     parked: dict[object, Ranking[Run]] = field(default_factory=dict)
+    # The ready runs that it is kept for while their queue executes, parked or not.
+    refused: dict[Queue, Ranking[Run]] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return f"key {self.name!r}"

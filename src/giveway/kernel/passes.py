@@ -3,7 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from giveway.kernel import gates, graph, lending, lines, pauses, plans, shelves, stalls, workforce
+from giveway.kernel import (
+    gates,
+    graph,
+    keeping,
+    lending,
+    lines,
+    pauses,
+    plans,
+    shelves,
+    stalls,
+    workforce,
+)
 from giveway.kernel.model import Gate, Key, Queue, Route, Run, count_priority
 from giveway.kernel.ranking import Entry, Ranking
 from giveway.kernel.state import State
@@ -52,8 +63,8 @@ def _resume_all(state: State) -> None:
 
 
 def _begin_all(state: State) -> None:
-    # Each changed queue's first admitted run. A begin only ever takes room away, so another
-    # queue's entry can become too hopeful, through a shared key, but never too cautious.
+    # Each changed queue's first admitted run, which its key may yet refuse. A key that gains room
+    # wakes its runs, so another queue's entry can become too hopeful, but never too cautious.
     firsts: Ranking[Queue] = Ranking()
     touched = state.touched
     while True:
@@ -61,7 +72,10 @@ def _begin_all(state: State) -> None:
             gate = touched.popitem()[0]
             if isinstance(gate, Queue):
                 firsts.discard(gate)
-                if gate.ready.entries and (rank := _first_admitted(state, gate)):
+                rank = _first_admitted(state, gate) if gate.ready.entries else None
+                if gate.withheld.entries and (freed := keeping.first_freed(gate)):
+                    rank = min(rank or freed, freed)
+                if rank:
                     firsts.put((rank, id(gate), gate))
             elif isinstance(gate, Key) and gate.parked:
                 lines.wake(state, gate)
@@ -69,10 +83,27 @@ def _begin_all(state: State) -> None:
         if first is None:
             return
         rank, _, queue = first
-        run: Run = rank[-1]
-        if run.key is None or stalls.refusing_key(state, run) is None:
-            _begin(state, run)
+        chosen: Run | Key = rank[-1]
+        if isinstance(chosen, Key):
+            queue.withheld.discard(chosen)
+            touched[chosen] = None
+        elif chosen.key is None or _passes_its_key(state, chosen):
+            _begin(state, chosen)
         touched[queue] = None
+
+
+def _passes_its_key(state: State, run: Run) -> bool:
+    """Whether its key admits the run whose turn it is. If not, the run is parked."""
+    key = state.key_of(run)
+    if key is None:
+        return True
+    if stalls.refusing_key(state, run) is None:
+        earlier = keeping.kept_for(state, key, run)
+        if earlier is None:
+            return True
+        keeping.withhold(key, run, earlier)
+    lines.park(state, key, run)
+    return False
 
 
 def _first_admitted(state: State, queue: Queue) -> Entry | None:
@@ -98,10 +129,11 @@ def _first_past_its_key(state: State, ready: Ranking[Any]) -> Entry | None:
         if isinstance(run, Route):
             shelves.find(state, run.shelf[0].id)
             continue
-        key = None if run.key is None else stalls.refusing_key(state, run)
+        # A first refusal has the key kept, so it must wait until the run's turn has really come.
+        key = stalls.refusing_key(state, run) if run.refused or run.going else None
         if key is None:
             return rank
-        lines.park(key, run)
+        lines.park(state, key, run)
     return None
 
 
@@ -111,7 +143,7 @@ def _begin(state: State, run: Run, tails: dict[Gate, Run] | None = None) -> None
     lines.unfile(state, run)
     lender = lending.borrow(state, queue, run) or (tails and tails.get(queue))
     if not run.going:
-        run.going = True
+        run.going, run.refused = True, False
         run.began_at = state.now
         graph.count_queued(state, queue, -1)
         for upper in run.wanted_by:

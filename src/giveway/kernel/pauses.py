@@ -1,7 +1,7 @@
 """A going run's turns between executing and paused, and the waits that cause them."""
 
 from giveway.common.status import Status, WaitKind
-from giveway.kernel import agendas, gates, graph, lines
+from giveway.kernel import agendas, gates, graph, lines, timeouts
 from giveway.kernel.model import NOTHING, Node, Run, Wait, Worker, count_priority
 from giveway.kernel.state import Order, State, WaitEnd
 
@@ -15,7 +15,6 @@ def execute(state: State, run: Run, worker: Worker) -> None:
     if run.worker_id not in (None, worker.id):
         tell(state, Order.FORGET, run)
     run.executing, run.due = True, False
-    run.since = state.now
     run.worker_id = worker.id
     run.epoch += 1
     assign(worker, run)
@@ -25,7 +24,7 @@ def execute(state: State, run: Run, worker: Worker) -> None:
         run.cleaning = True
     else:
         if run.timeout is not None:
-            state.set_timer(state.now + run.timeout - run.spent, run)
+            timeouts.start_counting(state, run)
         _set_status(state, run, Status.RUNNING)
     tell(state, Order.EXECUTE, run)
 
@@ -78,9 +77,9 @@ def _release(state: State, run: Run) -> None:
 
 def stop_executing(state: State, run: Run) -> None:
     run.executing = False
-    run.spent += max(state.now - run.since, 0)
+    timeouts.stop_counting(state, run)
     state.effects.runs[run] = None
-    if run.timeout is not None or run.ending is not None:
+    if run.ending is not None:
         state.timers.discard(run)
     run.cleanup_until = run.overdue = None
     assert run.worker_id is not None

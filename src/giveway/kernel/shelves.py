@@ -15,7 +15,7 @@ ROOM = 20_000  # live runs that are not worth shelving
 
 def may_shelve(run: Run) -> bool:
     has_begun = run.going or run.epoch or run.attempt > 1 or run.ending
-    has_ties = run.task or run.parent or run.waiters or run.replaces or run.parked
+    has_ties = run.task or run.parent or run.waiters or run.replaces or run.refused
     return not (has_begun or has_ties or run.schedule or run.not_before is not None)
 
 

@@ -3,7 +3,7 @@
 from giveway.common.catalog import FlowSpec
 from giveway.common.status import OnBusy, Status
 from giveway.kernel import lifecycle, shelves
-from giveway.kernel.model import Ending, Flow, Run
+from giveway.kernel.model import Ending, Flow, Node, Run
 from giveway.kernel.state import State
 
 
@@ -53,10 +53,11 @@ def start(
     if on_busy is OnBusy.QUEUE and not force_removal and run.schedule is None:
         lifecycle.enqueue(state, run)
         return
-    if on_busy is OnBusy.LATEST:
-        _supersede(state, run, busy_with(state, flow, run.key))
-    elif run.schedule is not None:
+    if run.schedule is not None:
         _supersede(state, run, list(flow.ticks.get(run.schedule, ())))
+    elif on_busy is OnBusy.LATEST:
+        busy = busy_with(state, flow, run.key)
+        _supersede(state, run, [rival for rival in busy if rival.schedule is None])
     if not force_removal and on_busy is not OnBusy.REPLACE:
         lifecycle.enqueue(state, run)
         return
@@ -69,8 +70,27 @@ def start(
     lifecycle.bump(state, run)
 
 
+def waiter_of(run: Run) -> Run | None:
+    """Another run that waits on this one, directly or through tasks."""
+    nodes: list[Node] = [run]
+    seen = set(nodes)
+    for node in nodes:
+        for waiter in node.waiters:
+            if isinstance(waiter, Run):
+                return waiter
+            if waiter not in seen:
+                seen.add(waiter)
+                nodes.append(waiter)
+    return None
+
+
 def _supersede(state: State, run: Run, rivals: list[Run]) -> None:
-    queued = [rival for rival in rivals if not rival.going]
+    # A parent may be about to wait for its child, so only its own starts replace that.
+    queued = [
+        rival
+        for rival in rivals
+        if not rival.going and rival.parent in (None, run.parent) and waiter_of(rival) is None
+    ]
     if queued:
         run.position = min(rival.position for rival in queued)
         lifecycle.stop(state, queued, _replaced_by(run))

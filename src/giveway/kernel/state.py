@@ -71,6 +71,7 @@ class State:
         self.priorities: dict[int, int] = {}  # how many live runs have each
         self.timers: Ranking[Run | Wait] = Ranking()
         self.timers_set = 0
+        self.timers_restored = 0  # how many of those were read from the store
         self.awaited: dict[int, dict[Wait, None]] = {}  # open waits by run id, ended ones too
         self.carried: dict[tuple[Run, Run], dict[Loan, None]] = {}
         # Work for the next pass.
@@ -150,5 +151,5 @@ class State:
         return plan
 
     def key_of(self, run: Run) -> Key | None:
-        """The run's key, if anything holds it or is parked at it."""
+        """The run's key, if anything holds it or was refused by it."""
         return None if run.key is None else self.keys.get((run.route.flow.project, run.key))

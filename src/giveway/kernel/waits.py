@@ -5,7 +5,17 @@ from collections.abc import Sequence
 
 from giveway.common.errors import InvalidInput
 from giveway.common.status import TIMERS, Status, WaitKind
-from giveway.kernel import cleanups, cycles, graph, lifecycle, lines, pauses, plans, shelves
+from giveway.kernel import (
+    cleanups,
+    cycles,
+    graph,
+    lifecycle,
+    lines,
+    pauses,
+    plans,
+    shelves,
+    timeouts,
+)
 from giveway.kernel.model import Ending, Node, Run, Wait
 from giveway.kernel.state import State
 
@@ -88,8 +98,9 @@ def fire_timers(state: State) -> None:
         elif subject.ending is not None:
             cleanups.time_is_up(state, subject)
         elif subject.going:
-            error = f"TimeoutError: the run executed for more than {subject.timeout:g} s"
-            lifecycle.stop(state, [subject], Ending(Status.FAILED, error=error))
+            if timeouts.has_run_out(state, subject, first[0]):
+                error = f"TimeoutError: the run executed for more than {subject.timeout:g} s"
+                lifecycle.stop(state, [subject], Ending(Status.FAILED, error=error))
         else:
             subject.not_before = None
             state.effects.runs[subject] = None

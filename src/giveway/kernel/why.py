@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from giveway.common.status import TIMERS, Status, WaitKind
-from giveway.kernel import agendas, lending, stalls, versions
+from giveway.common.status import TIMERS, OnBusy, Status, WaitKind
+from giveway.kernel import agendas, keeping, lending, stalls, starts, versions
 from giveway.kernel.model import Gate, Node, Queue, Run, Task, Wait
 from giveway.kernel.state import State
 
@@ -41,7 +41,7 @@ class _Reason(NamedTuple):
     advice: str | None = None
 
 
-def explain(state: State, run: Run) -> Why:
+def explain(state: State, run: Run, on_busy: OnBusy) -> Why:
     """Follows the nearest chain that ends in a cause. Chains across gates may loop back."""
     reasons: dict[Node, _Reason] = {}
     came_from: dict[Node, Node] = {}
@@ -61,9 +61,19 @@ def explain(state: State, run: Run) -> Why:
     while path[-1] is not run:
         path.append(came_from[path[-1]])
     chain = [_link(node, reasons[node].text) for node in reversed(path)]
+    if on_busy is OnBusy.LATEST and not run.going and (spared := _spared(run)):
+        chain[0].text += f" A newer start does not replace it, since {spared}."
     summary = chain[0].text if len(chain) == 1 else f"{chain[0].text} {chain[-1].text}"
     root = reasons[last]
     return Why(run.id, run.status, summary, chain, root.cause, root.advice)
+
+
+def _spared(run: Run) -> str | None:
+    if run.schedule is not None:
+        return "it is a schedule's tick"
+    if (waiter := starts.waiter_of(run)) is not None:
+        return f"{waiter} waits for it"
+    return None if run.parent is None else f"its parent, {run.parent}, may wait for it"
 
 
 def _link(node: Node, text: str) -> Link:
@@ -205,8 +215,13 @@ def _refused(state: State, run: Run) -> _Reason:
     if queue.slots == 0:
         advice = f"Run `giveway slots {queue.name} 1`."
         return _Reason(f"{queued}, and {queue} has no slots", [], "no_slots", advice)
-    key = stalls.refusing_key(state, run)
-    gate = key if key and lending.admits(state, queue, run, queue.slots) else queue
+    gate: Gate = queue
+    if (key := state.key_of(run)) and lending.admits(state, queue, run, queue.slots):
+        gate = key
+        earlier = keeping.kept_for(state, key, run)
+        if earlier is not None and stalls.refusing_key(state, run) is None:
+            text = f"{queued}: {key} is kept for {earlier}, which comes before it"
+            return _Reason(text, [earlier])
     holders: list[Node] = [*gate.executing, *gate.free, *gate.paused]
     return _Reason(f"{queued}{_place(state, run, gate)}: {_fullness(gate)}", holders)
 

@@ -1,7 +1,7 @@
 """Workers coming and going, and which of them takes a run."""
 
 from giveway.common.status import Status
-from giveway.kernel import graph, lifecycle, lines, pauses, shelves
+from giveway.kernel import graph, lifecycle, lines, pauses, shelves, timeouts
 from giveway.kernel.model import Ending, Run, Worker
 from giveway.kernel.state import State
 
@@ -14,6 +14,8 @@ def join(state: State, worker: Worker) -> None:
         worker.runs, worker.suspect = known.runs, known.suspect
         state.escorts.pop(known, None)
     state.workers[worker.id] = worker
+    for run in worker.runs:
+        timeouts.start_counting(state, run)
     if worker.escorts is not None:
         escorted = shelves.find(state, worker.escorts)
         worker.queues = set() if escorted is None else {escorted.route.queue.name}
@@ -26,6 +28,13 @@ def join(state: State, worker: Worker) -> None:
 def drain(state: State, worker: Worker) -> None:
     worker.taking = False
     reroute(state)
+
+
+def lose_touch(state: State, worker: Worker) -> None:
+    """The worker has hung up. It keeps its runs, though it may be dead."""
+    drain(state, worker)
+    for run in worker.runs:
+        timeouts.stop_counting(state, run)
 
 
 def lose(state: State, worker: Worker) -> None:

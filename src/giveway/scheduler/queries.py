@@ -3,7 +3,7 @@
 import msgspec
 
 from giveway.common.commands import Explain, IsServed, LiveVersions, Loans, Workers
-from giveway.common.status import Status
+from giveway.common.status import OnBusy, Status
 from giveway.kernel import lending, shelves, versions, why
 from giveway.kernel.model import Worker
 from giveway.scheduler.ledger import Ledger
@@ -15,7 +15,8 @@ _ENDINGS = {Status.DONE: "is done", Status.FAILED: "has failed", Status.STOPPED:
 def explain(ledger: Ledger, query: Explain) -> why.Why:
     run = shelves.find(ledger.state, query.run_id)
     if run is not None:
-        return why.explain(ledger.state, run)
+        spec = ledger.specs.get((run.route.flow.project, run.route.flow.name))
+        return why.explain(ledger.state, run, OnBusy.QUEUE if spec is None else spec.on_busy)
     status = ledger.status_of(query.run_id)
     verdict = runs.verdicts(ledger.sql, [query.run_id])[0]
     cause = "" if verdict.cause is None else f" ({verdict.cause.splitlines()[0]})"

@@ -9,10 +9,11 @@ from typing import Any
 import msgspec
 
 from giveway.common import reports
+from giveway.common.clock import SteadyClock
 from giveway.common.commands import Query, Watch
 from giveway.common.errors import GivewayError, StorageError
 from giveway.common.wire import Reply, Request
-from giveway.kernel import passes, waits
+from giveway.kernel import jumps, passes, waits
 from giveway.scheduler import handlers, run_reports, starting
 from giveway.scheduler.ledger import Ledger, Undo
 from giveway.scheduler.mail import Mail
@@ -30,6 +31,7 @@ Look = Callable[[], tuple[Batch, float]]
 _RETRY_AFTER = 0.5  # seconds, while the database cannot be written
 _LATE_LOOKS = 2  # in one batch, whose first requests have to wait for the rest
 _ABSENT_POLL = 0.05  # seconds between looks at workers that have yet to reconnect
+_STANDSTILL = 3.0  # seconds; a server that is not frozen reads the clock every second
 # Nobody waits for the answer to these, so it goes along with the next message to that worker.
 _UNHURRIED = (reports.Finish, reports.HandBack, reports.Wake)
 
@@ -46,10 +48,26 @@ class Scheduler:
         self._watchers = Watchers()
         self._unwritten: Batch = []  # workers' reports that a failed commit has held up
         self._complaint = ""
+        self._clock = SteadyClock()
+        self._set_by = self._stood_still = 0.0  # seconds that the timers have yet to allow for
         self.mail = Mail(db)
         self.ledger: Ledger | None = None
         self.sync_time = math.inf  # seconds that the quicker of the recent commits have taken
         self.let_go = 0  # how many runs and clients the last batch has told to go on
+
+    def now(self) -> float:
+        """Read the clock. If it has jumped, the next batch moves the timers."""
+        now, elapsed, set_by = self._clock.read()
+        if set_by:
+            log.warning("The system's clock has been set by %+.1f s.", set_by)
+            self._set_by += set_by
+        if elapsed > _STANDSTILL:
+            self._stood_still += elapsed
+        return now
+
+    def has_news(self) -> bool:
+        """Whether a batch is needed sooner than `next_due` has said."""
+        return bool(self._set_by) or self.mail.has_come()
 
     def process(self, batch: Batch, now: float, look: Look | None = None) -> Iterable[Peer]:
         """Fill the peers' outboxes, and answer those that should be sent now."""
@@ -158,6 +176,8 @@ class Scheduler:
 
     def _catch_up(self, sql: Sql, batch: Batch, now: float) -> Ledger:
         """With what has happened since the last batch, though nobody asked for it."""
+        if self._set_by or self._stood_still:
+            self._allow_for_jump(sql, now)
         ledger = self.ledger or self._load(sql, now)
         state = ledger.state
         ledger.sql, state.now = sql, now
@@ -168,6 +188,13 @@ class Scheduler:
         starting.fire_schedules(ledger)
         passes.settle(state, ledger.dispatch)
         return ledger
+
+    def _allow_for_jump(self, sql: Sql, now: float) -> None:
+        if self.ledger is not None:
+            jumps.move_timers(self.ledger.state, self._set_by, self._stood_still)
+        if self._set_by < 0:
+            (self.ledger or self._load(sql, now)).timetable.replan(sql, now)
+        self._set_by = self._stood_still = 0.0
 
     def _load(self, sql: Sql, now: float) -> Ledger:
         ledger = self.ledger = Ledger(sql, now, starting.dispatch_for_wait)

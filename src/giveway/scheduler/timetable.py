@@ -1,12 +1,15 @@
 """When each schedule is next due."""
 
 import math
+from collections.abc import Iterable
 
 from giveway.common import cron
 from giveway.common.catalog import Catalog, ScheduleSpec
 from giveway.kernel.ranking import Ranking
 from giveway.store import schedules
 from giveway.store.database import Sql
+
+_SKEW = 60.0  # seconds that a clock can go back without a tick coming twice
 
 
 class Timetable:
@@ -33,6 +36,11 @@ class Timetable:
         for schedule in dropped:
             self._due.discard(schedule)
         self._advance(sql, [s for s in wanted if s not in self._due.entries], now)
+        self._bring_forward(sql, wanted, now)
+
+    def replan(self, sql: Sql, now: float) -> None:
+        """Call this when the clock has been set back."""
+        self._bring_forward(sql, self._due, now)
 
     def take_due(self, sql: Sql, now: float, served: set[tuple[str, str]]) -> list[ScheduleSpec]:
         """Each comes once, however many of its ticks have been missed."""
@@ -47,12 +55,26 @@ class Timetable:
         self._advance(sql, due, now)
         return due
 
+    def _bring_forward(self, sql: Sql, which: Iterable[ScheduleSpec], now: float) -> None:
+        """Plan anew those whose next tick was worked out by a clock that was ahead."""
+        planned = self._due.entries
+        distant = [s for s in which if s in planned and planned[s][0] > now + _SKEW]
+        ticks = _next_ticks(distant, now + _SKEW)
+        late = [s for s, at in ticks if at < planned[s][0]]
+        for schedule in late:
+            self._due.discard(schedule)
+        self._advance(sql, late, now)
+
     def _advance(self, sql: Sql, which: list[ScheduleSpec], now: float) -> None:
-        ticks = {when: cron.next_tick(*when, now) for when in {(s.cron, s.tz) for s in which}}
-        planned = [(s, at) for s in which if (at := ticks[s.cron, s.tz]) is not None]
+        planned = _next_ticks(which, now)
         schedules.save(sql, planned)
         for schedule, at in planned:
             self._put(schedule, at)
 
     def _put(self, schedule: ScheduleSpec, at: float) -> None:
         self._due.put((at, schedule.id, schedule))
+
+
+def _next_ticks(which: list[ScheduleSpec], after: float) -> list[tuple[ScheduleSpec, float]]:
+    ticks = {when: cron.next_tick(*when, after) for when in {(s.cron, s.tz) for s in which}}
+    return [(s, at) for s in which if (at := ticks[s.cron, s.tz]) is not None]

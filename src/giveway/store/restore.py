@@ -22,6 +22,7 @@ def restore(sql: Sql, now: float) -> State:
         waits.restore(state, wait)
         if wait.kind is WaitKind.NEXT_ATTEMPT:
             wait.run.unwinds = False  # which format 2 does not say
+    state.timers_restored = state.timers_set
     # A database of the first format has none of their lengths.
     state.effects = Effects(long_queues=state.effects.long_queues)
     return state
@@ -97,5 +98,3 @@ def _take_slots(state: State, run: Run) -> None:
         pauses.assign(worker, run)
         if run.cleanup_until is not None:
             state.set_timer(run.cleanup_until, run)
-        elif run.timeout is not None and run.ending is None:
-            state.set_timer(run.since + run.timeout - run.spent, run)

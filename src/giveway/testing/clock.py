@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -49,6 +50,10 @@ class ClockedScheduler(Scheduler):
         super().__init__(*parts, **named_parts)
         self._clock = clock
         self._turns: list[_Turn] = []
+
+    def now(self) -> float:
+        """Only the server goes by this, so its jumps move no timer."""
+        return time.time()
 
     def process(self, batch: Batch, now: float, look: Look | None = None) -> Iterable[Peer]:
         now = self._clock.now

@@ -6,6 +6,7 @@ from simulation.naive import board, rules, runs
 from simulation.naive.world import Refusal, Wait
 
 FAIL_AFTER = 5
+SAVE_EVERY = 5
 
 
 def settle(world):
@@ -35,6 +36,14 @@ def fire_timers(world):
             runs.reap(world)
         else:
             runs.end_wait(run, what, "done" if run.waits[what].kind == "sleep" else "timed_out")
+
+
+def save_time_spent(world):
+    """What a run has spent since it was last saved is lost with the scheduler's memory."""
+    for run in world.live:
+        if run.since is not None and run.since // SAVE_EVERY < world.now // SAVE_EVERY:
+            runs.stop_counting(world, run)
+            run.since = world.now
 
 
 def command(world, body, caller=None):
@@ -81,6 +90,11 @@ def command(world, body, caller=None):
 
 
 def report(world, worker, body, is_alive):
+    for run in [run for run in world.live if run.worker == worker]:
+        if isinstance(body, reports.HungUp):
+            runs.stop_counting(world, run)
+        elif isinstance(body, reports.Hello) and run.since is None:
+            run.since = world.now
     match body:
         case reports.Hello(draining=False):
             world.workers[worker] = body

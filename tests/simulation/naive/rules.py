@@ -38,15 +38,19 @@ class Moment:
         self.in_order = sorted(world.live, key=lambda run: run.order())
 
     def next_turn(self):
-        """(rule, run), or None at rest."""
+        """(rule, run), or None at rest. It marks the runs that their key alone refuses."""
         for run in self.in_order:
             if self.may_resume(run):
                 return "resume", run
         ready = [run for run in self.in_order if self.is_ready(run)]
         for run in ready:
-            if not self.refusers(run):
+            if any(not gate.is_key for gate in self.refusers(run)):
+                continue
+            if not (self.refusers(run) or self.kept_for(run)):
                 return "begin", run
-        breakers = [run for run in ready if self.breaks_stall(run)]
+            self.world.witness.tally["kept"] += not self.refusers(run)
+            run.refused = not run.begun
+        breakers = [run for run in ready if self.refusers(run) and self.breaks_stall(run)]
         breakers.sort(key=lambda run: any(gate.is_key for gate in self.refusers(run)))
         return ("stall", breakers[0]) if breakers else None
 
@@ -103,6 +107,18 @@ class Moment:
             return False
         unmatched = len(gate.going) - self.matched(gate.going, gate.paused)
         return unmatched < gate.slots or bool(self.lenders(gate, run))
+
+    def kept_for(self, run):
+        """The earlier runs for whose sake its key does not give the run a slot of its own."""
+        if run.key is None or run.begun or self.lenders(self.gates(run)[1], run):
+            return []
+        return [
+            other
+            for other in self.in_order[: self.in_order.index(run)]
+            if other.refused and other.key == run.key and other.queue != run.queue
+            if self.is_ready(other)
+            if (queue := self.queue(other.queue)).executing and queue.slots
+        ]
 
     def tails(self, gate):
         return [run for run in gate.paused if self.below(run).isdisjoint(gate.going)]
@@ -184,7 +200,7 @@ def take_turns(world):
             require(seen.lent_by in fair, f"{run} was lent by {seen.lent_by}, not one of {fair}")
         able = moment.resumers(run) if rule == "resume" else world.takers(run)
         require(seen.worker in able, f"{run} went to {seen.worker}, not one of {able}")
-        run.begun, run.released, run.due = True, False, False
+        run.begun, run.released, run.due, run.refused = True, False, False, False
         run.worker, run.since = seen.worker, world.now
         run.epoch += 1
         run.cleaning = bool(run.ending)

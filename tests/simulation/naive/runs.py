@@ -36,9 +36,9 @@ def _start_one(world, command, params, caller):
     run = new_run(world, spec, params, command.queue or spec.queue or spec.name, priority)
     run.starter, run.detached = caller, command.detached
     run.not_before = world.now + command.delay if command.delay else None
-    if spec.on_busy == "latest" and (queued := [rival for rival in busy if not rival.begun]):
-        run.position = min(rival.position for rival in queued)
-        stop(world, queued)
+    parent = None if command.detached else caller
+    if spec.on_busy == "latest":
+        _supersede(world, run, [rival for rival in busy if not rival.is_tick], parent)
     replaces = forced or spec.on_busy == "replace"
     if replaces:
         going = [rival for rival in (of_flow if forced else busy) if rival.begun]
@@ -48,6 +48,25 @@ def _start_one(world, command, params, caller):
     if replaces:
         bump(world, run)
     return run
+
+
+def tick(world, schedule):
+    spec = world.specs[schedule.flow]
+    run = new_run(world, spec, schedule.params, spec.queue or spec.name, spec.priority)
+    run.is_tick = True
+    _supersede(world, run, [rival for rival in world.live if rival.is_tick], None)
+    _enqueue(world, run)
+    world.witness.tally["tick"] += 1
+
+
+def _supersede(world, run, rivals, parent):
+    awaited = reach([node for run in world.live for node in world.waits_on(run)], world.waits_on)
+    queued = [rival for rival in rivals if not rival.begun]
+    free = [rival for rival in queued if rival not in awaited and rival.parent in (None, parent)]
+    world.witness.tally["spared"] += len(queued) - len(free)
+    if free:
+        run.position = min(rival.position for rival in free)
+        stop(world, free)
 
 
 def _enqueue(world, run):
@@ -96,7 +115,12 @@ def skip_cleanup(world, run):
 
 def stop_executing(world, run):
     run.worker = run.cleanup_until = None
-    run.spent += max(world.now - run.since, 0)
+    stop_counting(world, run)
+
+
+def stop_counting(world, run):
+    if run.since is not None:
+        run.spent, run.since = run.spent + max(world.now - run.since, 0), None
 
 
 def finish(world, run, ending):
@@ -192,7 +216,7 @@ def _requeue(world, run, not_before, to_latest):
         raise Refusal("Refused")
     spec = _latest(world, run.spec) if to_latest else run.spec
     fresh = Run(run.id, spec, run.queue, run.key, run.priority, not_before=not_before)
-    kept = ("task", "starter", "detached", "epoch", "outcomes", "started", "once_only")
+    kept = ("task", "starter", "detached", "epoch", "outcomes", "started", "once_only", "is_tick")
     vars(run).update(vars(fresh) | {name: before[name] for name in kept})
     _enqueue(world, run)
     if task:

@@ -38,6 +38,7 @@ class Run:
     starter: "Run | None" = None
     detached: bool = False
     parent: "Run | None" = None  # while attached
+    is_tick: bool = False
     not_before: float | None = None
     replaces: list = field(default_factory=list)
     begun: bool = False
@@ -59,7 +60,8 @@ class Run:
     unserved_since: float | None = None
     once_only: set = field(default_factory=set)  # the names of its setups and cleanups
     spent: float = 0.0
-    since: float = 0.0
+    since: float | None = None  # while its time counts
+    refused: bool = False  # by its key alone
     waits: dict = field(default_factory=dict)
     outcomes: dict = field(default_factory=dict)
     started: dict = field(default_factory=dict)  # run ids, by the name of the call
@@ -200,7 +202,7 @@ class World:
         for run in self.live:
             if run.not_before is not None:
                 yield run.not_before, run, "delay"
-            if run.worker and not run.ending and run.spec.timeout is not None:
+            if run.since is not None and not run.ending and run.spec.timeout is not None:
                 yield run.since + run.spec.timeout - run.spent, run, "timeout"
             if run.cleanup_until is not None:
                 yield run.cleanup_until, run, "cleanup"

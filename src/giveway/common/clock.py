@@ -1,0 +1,37 @@
+"""The time of day, without the brief jumps of the system's clock."""
+
+import time
+from typing import NamedTuple
+
+SETTLES_IN = 30.0  # seconds for which a jump must last to be believed
+_SAME = 0.25  # seconds by which two readings may differ without a jump
+# Unlike `time.monotonic`, these go on while the machine sleeps.
+_STEADY = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+
+
+def _steady() -> float:
+    return time.clock_gettime(_STEADY)
+
+
+class Reading(NamedTuple):
+    now: float
+    elapsed: float  # seconds that have really passed since the last reading
+    set_by: float  # seconds by which the clock has jumped forward besides
+
+
+class SteadyClock:
+    """Runs evenly from the system's time, and follows a jump of that only once it has lasted."""
+
+    def __init__(self) -> None:
+        self._read_at = self._seen_since = _steady()
+        self._offset = self._seen = time.time() - self._read_at
+
+    def read(self) -> Reading:
+        steady, set_by = _steady(), 0.0
+        offset = time.time() - steady
+        if abs(offset - self._seen) > _SAME:
+            self._seen, self._seen_since = offset, steady
+        elif self._seen != self._offset and steady - self._seen_since >= SETTLES_IN:
+            set_by, self._offset = self._seen - self._offset, self._seen
+        elapsed, self._read_at = steady - self._read_at, steady
+        return Reading(steady + self._offset, elapsed, set_by)

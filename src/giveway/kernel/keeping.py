@@ -1,0 +1,60 @@
+"""Keeping a key for a run that it has refused, while that run waits for its queue.
+
+A run needs its queue and its key at the same moment. Without this, later runs could take each of
+them whenever it came free, for ever.
+"""
+
+from giveway.kernel import gates, lending
+from giveway.kernel.model import Key, Queue, Run
+from giveway.kernel.ranking import Entry, Ranking
+from giveway.kernel.state import State
+
+
+def add(state: State, run: Run) -> None:
+    """Note a ready run that its key has refused."""
+    key, queue = gates.find_or_make_key(state, run), run.route.queue
+    if queue not in key.refused:
+        key.refused[queue] = Ranking()
+    key.refused[queue].put(run.rank())
+
+
+def remove(key: Key, run: Run) -> None:
+    queue = run.route.queue
+    key.refused[queue].discard(run)
+    if not key.refused[queue]:
+        del key.refused[queue]
+        queue.withheld.discard(key)
+
+
+def keeps_keys(queue: Queue) -> bool:
+    return bool(queue.executing) and queue.slots > 0
+
+
+def kept_for(state: State, key: Key, run: Run) -> Run | None:
+    """An earlier run of another queue, for whose sake the key refuses this one."""
+    if run.going:
+        return None
+    for queue, refused in key.refused.items():
+        if queue is not run.route.queue and keeps_keys(queue):
+            first = refused.first()
+            assert first is not None
+            if first < run.rank():
+                return None if lending.can_borrow(state, key, run) else first[-1]
+    return None
+
+
+def withhold(key: Key, run: Run, earlier: Run) -> None:
+    """Note that the run must be tried again once the earlier one's queue keeps no keys."""
+    withheld, entry = earlier.route.queue.withheld, (*run.rank()[:3], id(key), key)
+    if key not in withheld.entries or entry < withheld.entries[key]:
+        withheld.discard(key)
+        withheld.put(entry)
+
+
+def first_freed(queue: Queue) -> Entry | None:
+    """The first key that the queue keeps no longer, in the place of the run that it refused.
+
+    A busy queue executes nothing for an instant at each hand-off. Taking its keys in order spares
+    that a look at all of them.
+    """
+    return None if keeps_keys(queue) else queue.withheld.first()
