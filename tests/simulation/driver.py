@@ -53,6 +53,8 @@ class Simulation:
         self.odds = {fault: dice.choice([0, 0, 0.02, 0.08]) for fault in _FAULTS}
         self.lag = dice.choice([0, 0, 0.3])  # the odds that a message stays on its way
         self.schedules = SCHEDULES if seed % 5 == 4 else []
+        if self.schedules:
+            self.workload.odds["on_busy"] = 0.8  # so that starts meet queued ticks
         self.now = 1000.0
         self.clients = [Client(1), Client(2)]
         self.workers = []

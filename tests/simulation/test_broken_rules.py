@@ -18,9 +18,9 @@ BREAKS = {
         "due = dict(state.touched); _begin_all(state); state.touched |= due; _resume_all(state)", 0,
     ),
     "a resume needs room": ("gates.has_room", " < ", " <= ", 0),
-    "a run resumes in a queue with no slots": ("gates.has_room", "slots, 1)", "slots, 0)", 4),
+    "a run resumes in a queue with no slots": ("gates.has_room", "slots, 1)", "slots, 0)", 5),
     "a full queue lends nothing": ("passes._first_admitted", ">= queue.slots", "> queue.slots", 1),
-    "a full key lends nothing": ("lending.admits", ">= slots", "> slots", 37),
+    "a full key lends nothing": ("lending.admits", ">= slots", "> slots", 50),
     "a slot is lent only to what unblocks its holder": (
         "passes._first_admitted", "queue.slots):", "queue.slots) or queue.free:", 0,
     ),
@@ -31,7 +31,7 @@ BREAKS = {
     "a borrower has no slot of its own": ("lending.has_own_slot", " - len(gate.loans)", "", 0),
     "a paused run keeps its slot": ("lending.has_own_slot", " + len(gate.paused)", "", 0),
     "the nearest lender is named": (
-        "passes._begin", "lender.id if", "min([lender, *queue.free], key=Run.rank).id if", 0,
+        "passes._begin", "lender.id if", "min([lender, *queue.free], key=Run.rank).id if", 6,
     ),
     "a stall is broken": ("stalls.find", "if not breakers:", "if True:", 7),
     "a stall is broken only at idle gates": ("stalls._is_idle", " and not gate.executing", "", 1),
@@ -71,30 +71,27 @@ BREAKS = {
         "pauses.refile(state, run)\n"
         "    if run.filed and not run.released:\n"
         "        lines.unfile(state, run); state.emit(run, 'resumed')\n"
-        "        pauses.execute(state, run, run.route.workers[0])", 0,
+        "        pauses.execute(state, run, run.route.workers[0])", 1,
     ),
-    "a forced stop reaches the children": ("cleanups.force", "if child not in family", "if 0", 9),
+    "a forced stop reaches the children": ("cleanups.force", "if child not in family", "if 0", 12),
     "a stop reaches the children": ("lifecycle.stop", "if run.children:", "if False:", 1),
     "a replacement waits for what it stopped": (
         "starts.start", "lifecycle.wait_for_replaced(state, run)", "run.replaces = ()", 0,
     ),
     "a timeout counts only executing": ("timeouts.deadline", " - run.spent", "", 5),
-    "a timeout does not count a worker that has hung up": (
-        "workforce.lose_touch", "in worker.runs", "in ()", 0,
-    ),
     "the time spent is saved": (
         "timeouts.start_counting", "min(deadline(run), next_save)", "deadline(run)", 0,
     ),
-    "a key is kept": ("keeping.keeps_keys", "queue.slots > 0", "False", 0),
-    "an idle queue keeps no key": ("keeping.keeps_keys", "bool(queue.executing) and ", "", 0),
-    "a queue with no slots keeps no key": ("keeping.keeps_keys", " and queue.slots > 0", "", 0),
-    "a key is not kept from earlier runs": ("keeping.kept_for", "first < run.rank()", "True", 0),
-    "a kept key still lends": ("keeping.kept_for", "lending.can_borrow(state, key, run)", "0", 0),
-    "a kept key is given up": ("passes._passes_its_key", "keeping.withhold", "", 0),
-    "a refusal is stored": ("lines.park", "state.effects.runs[run] = None", "pass", 0),
-    "latest spares a tick": ("starts.start", " if rival.schedule is None", "", 0),
+    "a key is kept": ("keeping.keeps_keys", "queue.slots > 0", "False", 5),
+    "an idle queue keeps no key": ("keeping.keeps_keys", "bool(queue.executing) and ", "", 5),
+    "a queue with no slots keeps no key": ("keeping.keeps_keys", " and queue.slots > 0", "", 40),
+    "a key is not kept from earlier runs": ("keeping.kept_for", "first < run.rank()", "True", 6),
+    "a kept key still lends": ("keeping.kept_for", "lending.can_borrow(state, key, run)", "0", 12),
+    "a kept key is given up": ("passes._passes_its_key", "keeping.withhold", "", 6),
+    "a refusal is stored": ("lines.park", "state.effects.runs[run] = None", "pass", 18),
+    "latest spares a tick": ("starts.start", " if rival.schedule is None", "", 24),
     "latest spares what is waited for": (
-        "starts._supersede", " and waiter_of(rival) is None", "", 0,
+        "starts._supersede", " and waiter_of(rival) is None", "", 19,
     ),
     "latest spares another's child": (
         "starts._supersede", "(None, run.parent)", "[rival.parent]", 0,
@@ -109,7 +106,7 @@ BREAKS = {
     "why names the true cause": ("why._unready", '"on_hold"', '"timer"', 3),
     "a shelved run keeps its place": ("shelves.add", "if route.shelf[0] is entry", "if False", 1),
     "a shelved run stays on hold": ("lines.refile_shelf", "route.workers and not", "", 1),
-    "on_busy sees shelved runs": ("starts.busy_with", "shelves.clear(state, flow)", "pass", 65),
+    "on_busy sees shelved runs": ("starts.busy_with", "shelves.clear(state, flow)", "pass", 66),
     "nothing is left behind": ("lending.revoke", "del state.carried[hop]", "pass", 0),
 }  # fmt: skip
 

@@ -19,7 +19,7 @@ FLOWS = [
     FlowSpec(PROJECT, "eager", queue="a", priority=2, retries=2, version="1"),
 ]
 OLDER = [(PROJECT, spec.name, "0") for spec in FLOWS]
-SCHEDULES = [ScheduleSpec(PROJECT, "keyed", "*/20 * * * * *", "UTC", '{"k": "x"}', "often")]
+SCHEDULES = [ScheduleSpec(PROJECT, "keyed", "*/10 * * * * *", "UTC", '{"k": "x"}', "often")]
 _CROWD = 14  # live runs, or open tasks, past which few more are made
 _COMMANDS = {
     "start": 8, "stop": 1, "stop_flow": 0.2, "hold": 0.4, "retry": 1, "bump": 1, "slots": 1.5,

@@ -215,7 +215,7 @@ def _refused(state: State, run: Run) -> _Reason:
     if queue.slots == 0:
         advice = f"Run `giveway slots {queue.name} 1`."
         return _Reason(f"{queued}, and {queue} has no slots", [], "no_slots", advice)
-    gate: Gate = queue
+    gate = queue
     if (key := state.key_of(run)) and lending.admits(state, queue, run, queue.slots):
         gate = key
         earlier = keeping.kept_for(state, key, run)

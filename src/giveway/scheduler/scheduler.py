@@ -48,7 +48,7 @@ class Scheduler:
         self._watchers = Watchers()
         self._unwritten: Batch = []  # workers' reports that a failed commit has held up
         self._complaint = ""
-        self._clock = SteadyClock()
+        self._steady_clock = SteadyClock()
         self._set_by = self._stood_still = 0.0  # seconds that the timers have yet to allow for
         self.mail = Mail(db)
         self.ledger: Ledger | None = None
@@ -57,7 +57,7 @@ class Scheduler:
 
     def now(self) -> float:
         """Read the clock. If it has jumped, the next batch moves the timers."""
-        now, elapsed, set_by = self._clock.read()
+        now, elapsed, set_by = self._steady_clock.read()
         if set_by:
             log.warning("The system's clock has been set by %+.1f s.", set_by)
             self._set_by += set_by
