@@ -6,6 +6,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from giveway.common.clock import SteadyClock
 from giveway.common.errors import GivewayError, Refused
 from giveway.common.wording import counted
 from giveway.operations.client import Client
@@ -60,14 +61,15 @@ def held_back(db: Database, older_than: float) -> list[str]:
 
 def prune_as_set(db: Database, over: threading.Event) -> None:
     """For as long as a scheduler's term lasts. With no `keep` set it deletes nothing."""
-    rest = _FIRST_PRUNE
+    rest, clock = _FIRST_PRUNE, SteadyClock()
     while not over.wait(rest):
         rest = _PRUNE_EVERY
+        ahead = max(time.time() - clock.read().now, 0)
         try:
             with db.reading() as sql:
                 keep = pruning.keep(sql)
             if keep is not None:
-                prune(db, keep, over=over)
+                prune(db, keep + ahead, over=over)
                 for sentence in held_back(db, keep):
                     log.warning("%s", sentence)
         except GivewayError as error:

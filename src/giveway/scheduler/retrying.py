@@ -140,6 +140,7 @@ def _requeue(
         position=old.position,
         priority=old.priority,
         key=old.key,
+        schedule=old.schedule,
         retries=old.retries,
         timeout=old.timeout,
         epoch=old.epoch,

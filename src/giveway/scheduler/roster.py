@@ -81,7 +81,7 @@ class Roster:
             worker = state.workers[hello.worker_id]
             # Only its death frees its runs: a worker that has merely lost its way still executes.
             if isinstance(report, reports.HungUp) and self._is_alive(worker.id):
-                workforce.drain(state, worker)
+                workforce.lose_touch(state, worker)
             else:
                 self._lose(state, worker)
         if not (isinstance(report, reports.Offer) or hello.draining or hello.escorts is not None):

@@ -73,7 +73,7 @@ class Server:
         next_tick = time.monotonic() + _TICK
         try:
             while not self._stopping:
-                batch = batch or self._receive(min(max(due - time.time(), 0), _TICK))
+                batch = batch or self._receive(min(max(due - scheduler.now(), 0), _TICK))
                 if time.monotonic() >= next_tick:
                     next_tick = time.monotonic() + _TICK
                     self._stopping = self._stopping or should_step_down()
@@ -82,8 +82,8 @@ class Server:
                             peer.cut()
                         else:
                             batch += scheduler.part_with(peer) + self._greet_local()
-                    due = 0.0 if scheduler.mail.has_come() else due
-                now = time.time()
+                    due = 0.0 if scheduler.has_news() else due
+                now = scheduler.now()
                 if batch or due <= now:
                     batch = self._deliver(scheduler.process(batch, now, self._look))
                     due = scheduler.next_due(now)
@@ -130,7 +130,7 @@ class Server:
 
     def _look(self) -> tuple[Batch, float]:
         # A connection that has closed is found so again, once its requests have their answers.
-        return self._receive(0, may_part=False), time.time()
+        return self._receive(0, may_part=False), self._scheduler.now()
 
     def _receive(self, rest: float, *, may_part: bool = True) -> Batch:
         batch: Batch = []

@@ -35,7 +35,7 @@ class Standing(Struct, omit_defaults=True, gc=False):
     executing: bool = False
     released: bool = False
     due: bool = False
-    since: float = 0.0
+    refused: bool = False
     spent: float = 0.0
     crashes: int = 0
     not_before: float | None = None
@@ -152,7 +152,7 @@ def _changing(run: Run, now: float) -> tuple[Any, ...]:
             run.executing,
             run.released,
             run.due,
-            run.since,
+            run.refused,
             run.spent,
             run.crashes,
             run.not_before,
@@ -265,7 +265,7 @@ def _restore(row: Row, state: State) -> Stored:
         executing=standing.executing,
         released=standing.released,
         due=standing.due,
-        since=standing.since,
+        refused=standing.refused,
         spent=standing.spent,
         crashes=standing.crashes,
         not_before=standing.not_before,
