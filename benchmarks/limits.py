@@ -37,8 +37,7 @@ def probes(app, folder):
 
     @app.flow
     def shout(size: int) -> None:
-        if "characters cut" in giveway.sh(f"head -c {size} /dev/zero | tr '\\0' x"):
-            raise giveway.Fail("The output was cut.")
+        assert len(giveway.sh(f"head -c {size} /dev/zero | tr '\\0' x")) == size
 
     def file(name, text):
         (folder / name).write_text(text)

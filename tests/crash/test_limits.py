@@ -21,7 +21,7 @@ CAUSES = {
     "parameters, items": "the limit is 64 MiB",
     "parameters, depth": "depth",
     "result, bytes": "the limit is 64 MiB",
-    "shell output, bytes": "was cut",
+    "shell output, bytes": "more than the 64 MiB",
     "key, characters": "at most 1000 characters",
     "name, characters": "at most 200 characters",
     "title, characters": "at most 10000 characters",

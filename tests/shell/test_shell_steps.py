@@ -18,7 +18,7 @@ def python(code):
 def test_the_result_is_stdout_without_its_final_newline():
     assert giveway.sh("printf 'a\\n\\n'") == "a\n"
     assert giveway.sh(["printf", "%s|", "$HOME *", 7]) == "$HOME *|7|"
-    assert giveway.sh("printf 'caf\\303\\251 \\377'") == "café \ufffd"
+    assert giveway.sh("printf 'caf\\303\\251'") == "café"
     assert giveway.sh("cat") == ""
     assert giveway.sh("{ yes 2>&3 | head -n 1; } 3>&1") == "y"  # SIGPIPE is not ignored
 
@@ -143,7 +143,7 @@ def test_output_past_a_pipes_size_is_whole(app, log_of):
     assert sorted(log_of(run)) == [("stderr", "e" * 65537), ("stdout", "o" * 65537)]
 
 
-def test_endless_output_is_cut_visibly_in_bounded_memory(app, log_of):
+def test_endless_output_is_refused_on_use_in_bounded_memory(app, log_of):
     flood = "import os\nfor _ in range(100): os.write(1, b'x' * 10**6)\nos.write(1, b'end')"
     peaks = []
 
@@ -162,10 +162,8 @@ def test_endless_output_is_cut_visibly_in_bounded_memory(app, log_of):
 
     with app.worker():
         run = job.start()
-        head, cut, tail = run.result().split("\n")
-    assert cut == f"[... {10**8 + 3 - len(head) - len(tail)} characters cut ...]"
-    assert tail.endswith("xend")
-    assert len(head) + len(tail) == 4 * 2**20
+        with pytest.raises(giveway.RunFailed, match="too large or binary output"):
+            run.result()
     assert log_of(run)[-1][1].startswith("[output cut")
     assert peaks[0] < 90 * 10**6
 

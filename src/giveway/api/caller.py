@@ -125,7 +125,9 @@ async def verdicts(
     inside = waiting_port(call, awaited=awaited)
     if inside is not None:
         _require_same_database(inside, client)
-        spec = WaitSpec(call, WaitKind.RUNS, digest(run_ids), release, timeout, run_ids, fail_fast)
+        # Formats 1 and 2 stored the first hash alone.
+        fingerprint = f"{digest(run_ids)}+{digest((run_ids, fail_fast))}"
+        spec = WaitSpec(call, WaitKind.RUNS, fingerprint, release, timeout, run_ids, fail_fast)
         outcome = await calls.wait(inside, spec)
         if outcome.status is Result.TIMED_OUT:
             return None

@@ -7,6 +7,8 @@ from giveway.api.tasks import Task
 from giveway.common.errors import GivewayError, InvalidInput
 from giveway.workers.scope import CURRENT, Scope
 
+_FLOW_BODY = "None "  # live runs' keys depend on this text
+
 
 class Current:
     def __init__(self, scope: Scope) -> None:
@@ -25,8 +27,11 @@ class Current:
 
     @property
     def step_key(self) -> str:
-        """The same on every attempt at this call of this step: an idempotency key."""
-        call = f"{self._scope.step} {self._scope.digest}"
+        """An idempotency key, the same on every attempt and retry of this call in this run.
+
+        It depends on the step, its arguments and how often the flow has called it with those.
+        """
+        call = self._scope.identity or _FLOW_BODY
         name = f"{self._execution.runner.database.id} {self.run_id} {call}"
         return hashlib.blake2b(name.encode(), digest_size=16).hexdigest()
 

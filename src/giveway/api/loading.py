@@ -21,6 +21,8 @@ from giveway.operations import locating
 from giveway.operations.client import Client
 from giveway.workers import failures
 
+FOLDER_VARIABLE = "GIVEWAY_FLOWS_FOLDER"  # from which a worker imports $GIVEWAY_FLOWS
+
 _YAML = (".yaml", ".yml")
 _SUFFIXES = (".py", *_YAML)
 
@@ -65,9 +67,17 @@ def load(flows: str | None = None, db: str | None = None, *, create: bool = True
 
 def locate(flows: str | None) -> tuple[Path, list[Path], list[App]]:
     """The project's folder, its flow files, and the apps that `pkg.module:app` names."""
-    if flows and not Path(flows).exists():
-        return Path.cwd(), [], _from_module(flows)
+    if flows and (folder := folder_of_module(flows)):
+        return folder, [], _from_module(flows, folder)
     return *flow_files(flows), []
+
+
+def folder_of_module(flows: str) -> Path | None:
+    """The folder from which `pkg.module:app` is imported. None if `flows` is a path."""
+    is_workers = flows == os.environ.get("GIVEWAY_FLOWS") and not Path(flows).is_absolute()
+    if is_workers and (folder := os.environ.get(FOLDER_VARIABLE)):
+        return None if Path(folder, flows).exists() else Path(folder)
+    return None if Path(flows).exists() else Path.cwd()
 
 
 def load_files(
@@ -178,12 +188,12 @@ def _add_yaml(loaded: Loaded, files: list[Path]) -> None:
     loaded.apps[count:] = [app for app in loaded.apps[count:] if app.flows]
 
 
-def _from_module(target: str) -> list[App]:
+def _from_module(target: str, folder: Path) -> list[App]:
     name, _, attribute = target.partition(":")
     missing = NotFound(f"There is no file, folder or module {target!r} to load flows from.")
     if name.lower().endswith(_SUFFIXES) or not all(map(str.isidentifier, name.split("."))):
         raise missing
-    importing.make_importable(Path.cwd())
+    importing.make_importable(folder)
     try:
         with importing.loading_flows():
             module = importlib.import_module(name)

@@ -7,21 +7,22 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import cast
 
 from giveway.api import awaiting, caller
 from giveway.api.current import Current
 from giveway.common import checks
 from giveway.common.checks import Seconds
 from giveway.common.errors import InvalidInput
-from giveway.common.values import Codec
 from giveway.workers import calls, shell, spawning
 from giveway.workers.code import StepCode, ValueOrError
 from giveway.workers.scope import CURRENT
 from giveway.workers.shell import Command
+from giveway.workers.shell_output import OutputCodec
 
 Word = str | int | float | os.PathLike[str]
 
-_OUTPUT = Codec(str, "A command's output")
+_OUTPUT = OutputCodec(str, "A command's output")
 
 
 def sh(
@@ -38,7 +39,8 @@ def sh(
 
     Text runs in /bin/sh, and a list runs directly. `env` adds to the worker's environment, and is
     the safe way to pass values. Raises `ShellFailed` or `TimeoutError`. Inside a step or outside
-    a flow, it is a plain call.
+    a flow, it is a plain call. Text of several lines runs as with `sh -e`. Output that is too
+    large or not UTF-8 raises `InvalidInput` when it is used.
     """
     checked, code = _command(command, env, cwd, timeout), _code(name, retries, backoff)
     port = caller.port()
@@ -81,11 +83,11 @@ def _unwrap(came: ValueOrError) -> str:
     output, error = came
     if error is not None:
         raise error
-    return str(output)
+    return cast(str, output)
 
 
 def _run(command: Command) -> str:
-    return shell.run(command, _environment(command), CURRENT.get())
+    return cast(str, shell.run(command, _environment(command), CURRENT.get()))
 
 
 async def _run_on_a_thread(command: Command) -> str:
@@ -107,7 +109,7 @@ async def _run_on_a_thread(command: Command) -> str:
                 await asyncio.shield(ended)
     if isinstance(job.exception(), KeyboardInterrupt):
         raise asyncio.CancelledError
-    return job.result()
+    return cast(str, job.result())
 
 
 def _environment(command: Command) -> dict[str, str]:
@@ -124,6 +126,11 @@ def _environment(command: Command) -> dict[str, str]:
             # Last, so that it adds `giveway` and takes the place of no other program.
             "PATH": f"{spawning.variable(b'PATH', os.defpath)}{os.pathsep}{_programs_folder()}",
         }
+        if not spawning.variable(b"GIVEWAY_FLOWS_FOLDER", ""):  # a supervisor has set both
+            from giveway.api import flows_location
+
+            spec = getattr(scope.execution.code, "spec", None)  # a process step has none
+            env |= flows_location.variables_without_supervisor(spec and spec.file)
     env["PYTHONUNBUFFERED"] = "1"  # or a script's log would come only at its end
     return env | command.env
 

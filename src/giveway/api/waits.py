@@ -172,8 +172,10 @@ async def _ask(
     }
     seconds = checks.optional_seconds("timeout", timeout)
     release = checks.flag("release", release)
+    # An answer holds only for what was shown. Formats 1 and 2 stored the first hash alone.
+    fingerprint = f"{digest(question)}+{digest((question, asked['details'], asked['role']))}"
     while True:
-        spec = WaitSpec("ask", WaitKind.ASK, digest(question), release, seconds)
+        spec = WaitSpec("ask", WaitKind.ASK, fingerprint, release, seconds)
         spec.question = json.dumps(asked)
         secrets.refuse(spec, "The question")
         outcome = _in_time(await calls.wait(port, spec), f"Nobody answered {question!r}", seconds)

@@ -22,6 +22,10 @@ SIGNATURE_HEADERS = ("x-giveway-signature", "x-hub-signature-256")
 DELIVERY_HEADERS = ("idempotency-key", "x-github-delivery")
 
 
+class Ping(Exception):
+    """The delivery is GitHub's check of a new webhook, which starts nothing."""
+
+
 def described(spec: FlowSpec, variable: str, parameters: Parameters) -> FlowSpec:
     """The spec, with what it takes to accept a delivery without the flow's code."""
     name = next(iter(parameters.declared), None)
@@ -44,6 +48,8 @@ def start_of(
         raise Unavailable("The flow's file does not load. Send the request again later.")
     given = {name.lower(): value for name, value in headers.items()}
     _verify(spec.webhook, body, next(filter(None, map(given.get, SIGNATURE_HEADERS)), ""))
+    if given.get("x-github-event") == "ping":
+        raise Ping
     delivery = next(filter(None, map(given.get, DELIVERY_HEADERS)), None)
     options: starting.StartOptions = {"idempotency_key": delivery and f"webhook {delivery}"}
     params = _params(parameters or _stored_parameters(spec), body)

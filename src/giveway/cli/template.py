@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from giveway.api import loading
+from giveway.api import flows_location, loading
 from giveway.api.served_code import ServedCode
 from giveway.cli import launching, logs
 from giveway.cli.sources import Snapshot, Sources
@@ -30,15 +30,16 @@ def be_a_template(flows: str | None, is_escort: bool, fd: int) -> None:
     template = Template(fd)
     start = partial(_start_runner, flows, is_escort, dict(os.environ), Path.cwd())
     in_use = os.environ.pop(DATABASE_VARIABLE, None)
-    sources = Sources(flows, keeps_text=True)
+    sources, variables = Sources(flows, keeps_text=True), flows_location.variables_for(flows)
     try:
         with _silenced(is_escort), sources.noting_imports():
             found = loading.load(flows, os.environ.get("GIVEWAY_DB") or None)
-        code = _served(found, flows)
+        os.environ.update(variables)
+        code = ServedCode(found)
         loaded = Loaded(_database(found, in_use), found.offering()[1], code.subscribers)
     except GivewayError as error:
         code, loaded = ServedCode(loading.Loaded(Client(""))), Loaded(error=str(error))
-    loaded.flow_files, loaded.secrets = sources.flow_files(), secrets.guarded()
+    loaded.flow_files, loaded.secrets = sources.flow_files(), secrets.of_run().names
     code.warm_up()
     snapshot = sources.snapshot(list(code.broken))
     template.serve(code, loaded, None if is_escort else sources, partial(start, snapshot))
@@ -52,20 +53,16 @@ def be_a_runner(flows: str | None, is_escort: bool, snapshot_fd: int, fds: list[
     with open(snapshot_fd, "rb") as file:
         snapshot: Snapshot = pickle.load(file)
     code: ServedCode | str
+    variables = flows_location.variables_for(flows)
     try:
         with _silenced(is_escort):
-            code = _served(snapshot.load(flows, os.environ.get("GIVEWAY_DB") or None), flows)
+            code = ServedCode(snapshot.load(flows, os.environ.get("GIVEWAY_DB") or None))
+        os.environ.update(variables)
         errors = (error for file, error in code.broken.items() if file not in snapshot.broken)
         code = next(errors, code)
     except GivewayError as error:
         code = str(error)
     runner_main.run(code, Inheritance(), fds)
-
-
-def _served(found: loading.Loaded, flows: str | None) -> ServedCode:
-    if flows is not None:  # for a `giveway` command in a shell step, wherever that runs
-        os.environ["GIVEWAY_FLOWS"] = str(Path(flows).resolve()) if Path(flows).exists() else flows
-    return ServedCode(found)
 
 
 def _database(found: loading.Loaded, in_use: str | None) -> str | None:

@@ -12,7 +12,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
-from giveway.common import reports, wire
+from giveway.common import reports, secrets, wire
 from giveway.common.commands import LiveVersions
 from giveway.common.errors import GivewayError
 from giveway.operations.client import Client
@@ -82,6 +82,7 @@ class Supervisor:
 
     def _open(self, client: Client, leaving: ExitStack) -> None:
         options, is_escort = self._options, self._options.escorts is not None
+        secrets.hide_credentials(client.location)  # in the output that is read from runners
         worker = self._worker = SupervisedWorker(
             client.db,
             client.rendezvous,

@@ -12,6 +12,7 @@ from giveway.common import reports
 from giveway.common.errors import GivewayError
 from giveway.common.outcomes import SETUP, Result
 from giveway.common.status import Status
+from giveway.common.values import digest
 from giveway.workers import calls, django_connections, failures
 from giveway.workers.code import StepCode, next_attempt_in
 from giveway.workers.execution import Execution, Owed
@@ -65,12 +66,12 @@ def _run(execution: Execution) -> reports.Finish:
 
 def _recall(execution: Execution) -> str:
     try:
-        params, jdm, outcomes = execution.runner.history.beginning(execution.run_id)
+        params, jdm, outcomes, open_waits = execution.runner.history.beginning(execution.run_id)
     except GivewayError:
         execution.leaving = End.HAND_BACK  # it is the database's fault, and not the run's
         raise
     execution.mapping = json.loads(jdm or "{}")
-    execution.journal.recall(outcomes)
+    execution.journal.recall(outcomes, open_waits)
     return params
 
 
@@ -123,9 +124,9 @@ def _owed(execution: Execution) -> list[Owed]:
         if outcome.kind == SETUP and outcome.status is Result.DONE:
             code = execution.code.step_named(outcome.label)
             if code is not None and code.cleanup is not None:
-                result = code.results.load(execution.journal.value_of(outcome))
-                owed.append(Owed(outcome.seq, code.cleanup, result))
-    return sorted(owed, key=lambda each: -each.seq)
+                outcome.value = execution.journal.value_of(outcome)
+                owed.append(Owed(outcome, code.cleanup, code.results.load(outcome.value)))
+    return sorted(owed, key=lambda each: -each.setup.seq)
 
 
 def _clean_up(execution: Execution, owed: list[Owed], report: reports.Finish) -> reports.Finish:
@@ -135,8 +136,11 @@ def _clean_up(execution: Execution, owed: list[Owed], report: reports.Finish) ->
 
     async def run_all() -> None:
         port = execution.branches or calls.Blocking(execution)
-        for _, cleanup, result in owed:
-            if (error := (await calls.step(port, _bound(cleanup, result), (), {}))[1]) is not None:
+        for setup, cleanup, result in owed:
+            # The stored result stands for the argument, which the flow may have changed since.
+            identity = digest((setup.label, setup.digest, setup.value))
+            _, error = await calls.step(port, _bound(cleanup, result), (), {}, identity)
+            if error is not None:
                 errors.append(error)
 
     if execution.must_move:

@@ -18,7 +18,7 @@ import msgspec
 
 from giveway.common import reports
 from giveway.common.commands import Change, Start
-from giveway.common.errors import InvalidInput, ReplayMismatch, Stopped
+from giveway.common.errors import InvalidInput, Stopped
 from giveway.common.outcomes import CALL, CLEANUP, SETUP, STEP, Outcome, Result
 from giveway.common.status import WaitKind
 from giveway.common.values import digest, digest_matches
@@ -27,6 +27,7 @@ from giveway.workers.code import Limit, StepCode, ValueOrError, backoff_after, n
 from giveway.workers.execution import Execution, Owed
 from giveway.workers.messages import StepTerms
 from giveway.workers.scope import CURRENT, Interrupt, Scope
+from giveway.workers.stored_waits import Signature
 
 T = TypeVar("T")
 
@@ -118,18 +119,25 @@ def run_exposed(scope: Scope, body: Callable[[], Any]) -> ValueOrError:
 
 
 async def step(
-    port: Port, code: StepCode, args: tuple[Any, ...], kwargs: dict[str, Any]
+    port: Port, code: StepCode, args: tuple[Any, ...], kwargs: dict[str, Any], bound: str = ""
 ) -> ValueOrError:
+    """`bound` is a digest of arguments that the code holds. They count for `step_key` alone."""
     execution = port.execution
     execution.check()
     journal = execution.journal
     fingerprint = digest((args, kwargs))
-    name = journal.name(code.name, fingerprint)
+    occurrence = journal.occurrence(code.name, fingerprint + bound)
+    name = journal.name(code.name, fingerprint, occurrence)
+    if occurrence:
+        stored_digest = f"{fingerprint}#{occurrence}"
+        identity = f"{code.name}#{occurrence} {bound or fingerprint}"
+    else:
+        stored_digest, identity = fingerprint, f"{name} {fingerprint.partition('+')[0]}"
     fresh: ValueOrError | None = None
     while name not in journal.undelivered:
         if attempt := await _prepare(port, code, name):
-            scope = Scope(execution, name, attempt, fingerprint)
-            fresh = await _attempt(port, code, scope, args, kwargs)
+            scope = Scope(execution, name, attempt, identity)
+            fresh = await _attempt(port, code, scope, stored_digest, args, kwargs)
     outcome = await _deliver(port, name, fingerprint)
     assert outcome is not None
     if fresh is None and outcome.status is Result.DONE:
@@ -138,7 +146,7 @@ async def step(
     if error is not None and outcome.kind == CLEANUP:
         execution.cleanup_error = error
     elif error is None and code.cleanup is not None:
-        execution.owed.append(Owed(outcome.seq, code.cleanup, value))
+        execution.owed.append(Owed(outcome, code.cleanup, value))
     return value, error
 
 
@@ -163,19 +171,28 @@ async def call(port: Port, label: str, arguments: object, command: Change) -> An
 
 async def wait(port: Port, spec: reports.WaitSpec) -> Outcome:
     """Wait for what `spec` says. Its `name` is a label, which gets its count here."""
-    port.execution.check()
-    spec.name = port.execution.journal.name(spec.name, spec.digest)
-    return await _wait(port, spec)
+    execution = port.execution
+    execution.check()
+    journal, fingerprint = execution.journal, spec.digest
+    terms = digest((fingerprint, spec.seconds, spec.parallel, spec.question))
+    signature = Signature(fingerprint, "" if spec.seconds == 0 else terms, journal.last_call)
+    spec.name, spec.digest = execution.name_wait(spec.name, signature, spec.seconds)
+    journal.last_wait = spec.name
+    _check_arguments(execution, spec.name, spec.digest, fingerprint)
+    outcome = await _wait(port, spec, fingerprint)
+    if outcome.status is Result.TIMED_OUT and spec.seconds is None:
+        raise execution.mismatch(spec.name, "has timed out, and has no timeout now")
+    return outcome
 
 
-async def _wait(port: Port, spec: reports.WaitSpec) -> Outcome:
+async def _wait(port: Port, spec: reports.WaitSpec, fingerprint: str = "") -> Outcome:
     execution = port.execution
     # A run that cleans up keeps its slot, and only sleeps.
     may_pause = not (execution.stopped or execution.in_declared_cleanup)
     is_stored = spec.name in execution.journal.undelivered
     if may_pause and not is_stored:
         execution.open_wait(spec)
-    if (may_pause or is_stored) and (outcome := await _deliver(port, spec.name, spec.digest)):
+    if (may_pause or is_stored) and (outcome := await _deliver(port, spec.name, fingerprint)):
         return outcome
     if execution.stopped:
         await _admit_cleanup(port, is_allowed=spec.kind in (WaitKind.SLEEP, WaitKind.BACKOFF))
@@ -191,11 +208,15 @@ async def _wait(port: Port, spec: reports.WaitSpec) -> Outcome:
 async def _deliver(port: Port, name: str, fingerprint: str) -> Outcome | None:
     if (outcome := await port.outcome(name)) is None:
         return None
-    if not digest_matches(outcome.digest, fingerprint):
-        raise _mismatch(port.execution, name, "is called with other arguments than before")
+    _check_arguments(port.execution, name, outcome.digest, fingerprint)
     if outcome.kind == CALL and outcome.status is Result.FAILED:
         raise failures.thaw(outcome.value)
     return outcome
+
+
+def _check_arguments(execution: Execution, name: str, stored: str, fingerprint: str) -> None:
+    if not digest_matches(stored.partition("#")[0], fingerprint):
+        raise execution.mismatch(name, "is called with other arguments than before")
 
 
 async def _admit_cleanup(port: Port, *, is_allowed: bool = True) -> None:
@@ -265,14 +286,19 @@ async def _await_turn(port: Port, limit: Limit) -> None:
 
 
 async def _attempt(
-    port: Port, code: StepCode, scope: Scope, args: tuple[Any, ...], kwargs: dict[str, Any]
+    port: Port,
+    code: StepCode,
+    scope: Scope,
+    stored_digest: str,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
 ) -> ValueOrError | None:
     """Run the step once, and store how it went. None if a stop has cut it short."""
     execution = port.execution
     is_cleanup = execution.may_clean_up or execution.in_declared_cleanup
     kind = SETUP if code.cleanup else CLEANUP if is_cleanup else STEP
     name, attempt, runner = scope.step or "", scope.attempt, execution.runner
-    outcome = Outcome(0, name, kind, scope.digest, Result.DONE, "", attempt, time.time())
+    outcome = Outcome(0, name, kind, stored_digest, Result.DONE, "", attempt, time.time())
     if has_terms := code.timeout is not None or code.is_remote:
         runner.announce(_terms(execution, code, outcome))
     is_recorded = False
@@ -360,15 +386,4 @@ def _load(execution: Execution, code: StepCode, outcome: Outcome) -> Any:
     try:
         return code.results.load(outcome.value)
     except InvalidInput as error:
-        raise _mismatch(execution, outcome.name, f"has another result type now ({error})") from None
-
-
-def _mismatch(execution: Execution, name: str, how: str) -> ReplayMismatch:
-    """It sticks, so that no `except` in the flow can carry on with the wrong results."""
-    execution.fault = mismatch = ReplayMismatch(
-        f"The replay of run {execution.run_id} no longer fits: {name} {how}. Either the flow was "
-        "edited, or it reads a clock, a random number or other changing data outside a step, "
-        "or a retry has mended a failure that it had caught. "
-        f"To go on, use `giveway retry {execution.run_id} --from-step '{name}'`."
-    )
-    return mismatch
+        raise execution.mismatch(outcome.name, f"has another result type now ({error})") from None

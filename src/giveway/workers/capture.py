@@ -77,6 +77,14 @@ def current_scope() -> Scope | None:
     return default_scope() if scope is None or scope.execution.over else scope
 
 
+def _current_run() -> secrets.Holder | None:
+    scope = current_scope()
+    return None if scope is None else scope.execution
+
+
+secrets.current_run = _current_run
+
+
 def relay(scope: Scope, source: str, text: str) -> None:
     """Treat what a step printed in another process as if it had printed it here."""
     scope.execution.write_log(scope.step, source, text)

@@ -128,7 +128,7 @@ class _Attempt:
             news: dask_visits.News = await self._ask(dask_visits.call_in, parcel)
             parcel = None
             for value, name in news.secrets.items():
-                secrets.guard(name, value)
+                secrets.guard(name, value, self._scope.execution)
             for source, text in news.notes:
                 capture.relay(self._scope, source, text)
             if news.progress is not None:

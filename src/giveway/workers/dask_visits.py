@@ -2,14 +2,12 @@
 
 import asyncio
 import inspect
-import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from giveway.common import secrets
 from giveway.common.errors import Fail
 from giveway.workers import failures
 from giveway.workers.log_buffer import MAX_OUTPUT
@@ -102,8 +100,8 @@ class _Seat:
         answer = self.answer  # first, so that all it printed goes with it
         notes = [self._notes.popleft() for _ in range(len(self._notes))]
         progress, self._progress = self._progress, None
-        own = {v: name for v, name in secrets.guarded().items() if os.environ.get(name) == v}
-        return News(own, notes, progress, answer)
+        read = {} if self.visit is None else self.visit.secrets.names
+        return News(read, notes, progress, answer)
 
 
 _seats: dict[str, _Seat] = {}

@@ -10,7 +10,8 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from giveway.common import reports
-from giveway.common.errors import GivewayError
+from giveway.common.errors import GivewayError, ReplayMismatch
+from giveway.common.outcomes import Outcome
 from giveway.common.wire import Execute
 from giveway.workers import cleanup_blocks, interrupts
 from giveway.workers.code import FlowCode, StepCode
@@ -18,6 +19,7 @@ from giveway.workers.journal import Journal
 from giveway.workers.log_buffer import LogBuffer
 from giveway.workers.messages import URGENCY, End
 from giveway.workers.scope import Scope, Unwind
+from giveway.workers.stored_waits import Shifted, Signature
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
@@ -25,11 +27,13 @@ if TYPE_CHECKING:
     from giveway.workers.async_flows import Branches
     from giveway.workers.runner import Runner
 
+_SHIFTED = "is not where it was among the flow's waits"
+
 
 class Owed(NamedTuple):
     """A declared cleanup, and the result that it is to be called with."""
 
-    seq: int
+    setup: Outcome
     cleanup: StepCode
     result: Any
 
@@ -43,6 +47,7 @@ class Execution:
         self.run_id, self.epoch = order.run_id, order.epoch
         self.code = code
         self.mapping: dict[str, Any] = json.loads(order.jdm) if order.jdm else {}
+        self.secrets = runner.secrets
         self.journal = Journal(runner.history, order.run_id)
         self.scope = Scope(self, None, order.attempt)
         self.steps: dict[Scope, None] = {}  # in flight
@@ -171,6 +176,24 @@ class Execution:
             or (self.branches is not None and self.branches.is_in_cleanup_task())
         )
 
+    def mismatch(self, name: str, how: str) -> ReplayMismatch:
+        """It sticks, so that no `except` in the flow can carry on with the wrong results."""
+        self.fault = mismatch = ReplayMismatch(
+            f"The replay of run {self.run_id} no longer fits: {name} {how}. Either the flow was "
+            "edited, or it reads a clock, a random number or other changing data outside a step, "
+            "or a retry has mended a failure that it had caught. To go on, " + self._remedy(name)
+        )
+        return mismatch
+
+    def name_wait(self, label: str, signature: Signature, seconds: float | None) -> tuple[str, str]:
+        """The wait's name and digest. One that is open already keeps the digest that it has."""
+        try:
+            name = self.journal.name_wait(label, signature, seconds)
+        except Shifted as shifted:
+            raise self.mismatch(shifted.name, _SHIFTED) from None
+        stored = self.journal.waits.digest_of(name)
+        return name, str(signature) if stored is None else stored
+
     def open_wait(self, spec: reports.WaitSpec) -> None:
         self.open_waits[spec.name] = self._unsent[spec.name] = spec
 
@@ -191,6 +214,7 @@ class Execution:
         if pause:
             report.pause_on, report.unwinds = len(self.open_waits), self._has_handlers()
             if not self._has_paused:
+                self._refuse_repeated_waits()
                 # An earlier execution may have left waits that this one does not come to.
                 report.opens, report.closes = list(self.open_waits.values()), None
         self._unsent, self._closed = {}, []
@@ -246,6 +270,18 @@ class Execution:
                 lines, activity = self.log.take(final=final)
                 if lines or activity:
                     self.runner.tell(reports.Notes(self.run_id, self.epoch, lines, activity))
+
+    def _remedy(self, name: str) -> str:
+        retry = f"giveway retry {self.run_id}"
+        if self.journal.waits.is_open(name):  # the failure closes it, so nothing is to be dropped
+            return f"use `{retry}`, which begins that wait again."
+        return f"use `{retry} --from-step '{name}'`, or undo the edit and use `{retry}`."
+
+    def _refuse_repeated_waits(self) -> None:
+        try:
+            self.journal.waits.refuse_repeats(self.open_waits.values())
+        except Shifted as shifted:
+            raise self.mismatch(shifted.name, _SHIFTED) from None
 
     def _is_cut_short(self) -> bool:
         return self.stopped and not self.may_clean_up

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from giveway.common.durations import MAX_SECONDS
 from giveway.common.reports import WaitSpec
 from giveway.common.status import WaitKind
+from giveway.workers.stored_waits import Signature
 
 if TYPE_CHECKING:
     from giveway.workers.event_loop import EventLoop
@@ -25,12 +27,13 @@ class _Timer(asyncio.TimerHandle):
         self,
         timers: FlowTimers,
         name: str,
+        digest: str,
         when: float,
         callback: Callable[[], object],
         context: contextvars.Context,
     ) -> None:
         super().__init__(when, callback, (), timers.loop, context)
-        self.name, self.callback, self.context = name, callback, context
+        self.name, self.digest, self.callback, self.context = name, digest, callback, context
         self._timers = timers
 
     def cancel(self) -> None:
@@ -61,8 +64,10 @@ class FlowTimers:
         context: contextvars.Context | None,
     ) -> asyncio.TimerHandle:
         journal = self._execution.journal
-        name = journal.name(f"timer {seconds:.12g}s", "")
-        timer = _Timer(self, name, when, callback, context or contextvars.copy_context())
+        length, previous = f"{seconds:.12g}s", f"{journal.last_call} {journal.last_wait}"
+        signature = Signature(f"{time.time() + seconds:.0f}", length, previous)
+        name, digest = self._execution.name_wait(f"timer {length}", signature, None)
+        timer = _Timer(self, name, digest, when, callback, context or contextvars.copy_context())
         self.live[name] = timer
         if name in journal.undelivered:
             self._on_stored(name)
@@ -89,7 +94,8 @@ class FlowTimers:
             handle.cancel()
             left = min(max(handle.when() - self.loop.time(), 0), MAX_SECONDS)
             self.waits.add(name)
-            self._execution.open_wait(WaitSpec(name, WaitKind.TIMER, "", True, left))
+            digest = self.live[name].digest
+            self._execution.open_wait(WaitSpec(name, WaitKind.TIMER, digest, True, left))
 
     def make_local(self) -> None:
         """The run is stopped, so the scheduler has closed its waits."""

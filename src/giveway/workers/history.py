@@ -3,17 +3,18 @@
 from typing import Protocol
 
 from giveway.common.outcomes import Outcome
-from giveway.store import outcomes, runs
+from giveway.store import outcomes, runs, waits
 from giveway.store.database import Database
+from giveway.workers.stored_waits import StoredWait
 
 _SMALL_VALUE = 4096  # characters
 
-Beginning = tuple[str, str | None, list[Outcome]]
+Beginning = tuple[str, str | None, list[Outcome], list[StoredWait]]
 
 
 class History(Protocol):
     def beginning(self, run_id: int) -> Beginning:
-        """The run's parameters, its mapping and its outcomes, whose large values are left empty."""
+        """The run's parameters, mapping, outcomes and open waits. Large values are left empty."""
 
     def outcomes(self, run_id: int, after: int, limit: int) -> list[Outcome]: ...
 
@@ -24,7 +25,12 @@ class StoredHistory:
 
     def beginning(self, run_id: int) -> Beginning:
         with self._db.reading() as sql:
-            return *runs.as_begun(sql, run_id), outcomes.in_brief(sql, run_id, _SMALL_VALUE)
+            still_open = [
+                StoredWait(name, str(kind), terms.digest, terms.opened_at, None, terms.deadline)
+                for _, name, kind, terms in waits.of_runs(sql, [run_id])
+            ]
+            stored = outcomes.in_brief(sql, run_id, _SMALL_VALUE)
+            return *runs.as_begun(sql, run_id), stored, still_open
 
     def outcomes(self, run_id: int, after: int, limit: int) -> list[Outcome]:
         with self._db.reading() as sql:

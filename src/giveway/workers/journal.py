@@ -1,12 +1,17 @@
-"""One execution's view of its run's stored outcomes."""
+"""One execution's view of its run's stored outcomes.
+
+A stored digest is a fingerprint of the arguments. For a step, `#` and its occurrence follow: how
+often the flow has called it with those arguments. For a wait, see `stored_waits.Signature`.
+"""
 
 from collections import deque
 from collections.abc import Callable
 
-from giveway.common.outcomes import Outcome, Result
+from giveway.common.outcomes import STEP, Outcome, Result
 from giveway.common.values import digest_forms
 from giveway.workers import outages
 from giveway.workers.history import History
+from giveway.workers.stored_waits import Signature, StoredWait, StoredWaits
 
 _ALL = 2**62
 
@@ -16,7 +21,12 @@ class Journal:
         self._history = history
         self._run_id = run_id
         self._calls: dict[str, int] = {}
-        self._loose: dict[tuple[str, str], deque[str]] = {}
+        self._occurrences: dict[str, int] = {}
+        self._loose: dict[tuple[str, str, str], deque[str]] = {}
+        self._counts_occurrences = True
+        self.last_call = ""  # the name of the latest step or command
+        self.last_wait = ""
+        self.waits = StoredWaits()
         self.read_up_to = 0
         self.undelivered: dict[str, Outcome] = {}
         self.failed_attempts: dict[str, Outcome] = {}  # each unfinished step's latest
@@ -24,25 +34,48 @@ class Journal:
         self._replayed_up_to = 0
         self.on_news: Callable[[Outcome], None] | None = None
 
-    def name(self, label: str, digest: str) -> str:
+    def occurrence(self, label: str, fingerprint: str) -> str:
+        """Count a step's call among those with its arguments. Empty in a run of formats 1 and 2."""
+        if not self._counts_occurrences:
+            return ""
+        call = label + fingerprint
+        count = self._occurrences[call] = self._occurrences.get(call, 0) + 1
+        return str(count)
+
+    def name(self, label: str, fingerprint: str, occurrence: str = "") -> str:
         """Calls are known by name and count, so code that adds another step still fits."""
         count = self._calls[label] = self._calls.get(label, 0) + 1
-        name = f"{label}#{count}"
+        name = self.last_call = f"{label}#{count}"
         if self._loose and name not in self.undelivered:
-            for form in digest_forms(digest):
-                if self._loose.get((label, form)):
-                    return self._loose[label, form].popleft()
+            return self._take_loose(label, fingerprint, occurrence) or name
         return name
 
-    def recall(self, stored: list[Outcome]) -> None:
+    def name_wait(self, label: str, signature: Signature, seconds: float | None) -> str:
+        """Raises `Shifted` if it cannot be told which stored wait this is."""
+        latest = self._calls.get(label, 0)
+        count = self.waits.take(label, latest + 1, signature, seconds)
+        self._calls[label] = max(count, latest)
+        name = f"{label}#{count}"
+        if self._loose and name not in self.undelivered and self.waits.digest_of(name) is None:
+            return self._take_loose(label, signature.fingerprint, signature.terms) or name
+        return name
+
+    def recall(self, stored: list[Outcome], open_waits: list[StoredWait]) -> None:
         """Take in what earlier executions stored."""
         for outcome in stored:
             self._add(outcome)
         self.replays, self._replayed_up_to = len(self.undelivered), self.read_up_to
-        for outcome in self.undelivered.values():
-            if outcome.is_loose:
-                key = outcome.label, digest_forms(outcome.digest)[0]
-                self._loose.setdefault(key, deque()).append(outcome.name)
+        # A run that began in format 1 or 2 keeps its step keys, which other systems have seen.
+        self._counts_occurrences = all("#" in o.digest for o in stored if o.kind == STEP)
+        over = []
+        for o in self.undelivered.values():
+            if o.is_loose:
+                fingerprint, _, tag = o.digest.partition("@")[0].partition("#")
+                key = o.label, digest_forms(fingerprint)[0], tag
+                self._loose.setdefault(key, deque()).append(o.name)
+            elif "@" in o.digest:
+                over.append(StoredWait(o.name, o.kind, o.digest, o.started_at, o.ended_at))
+        self.waits.recall([*over, *open_waits])
 
     def deliver(self, name: str) -> Outcome:
         outcome = self.undelivered.pop(name)
@@ -65,6 +98,13 @@ class Journal:
             self._add(outcome)
         else:
             self.catch_up()
+
+    def _take_loose(self, label: str, fingerprint: str, tag: str) -> str | None:
+        """`tag` is a step's occurrence or a wait's terms. Formats 1 and 2 stored neither."""
+        for form in digest_forms(fingerprint):
+            if names := self._loose.get((label, form, tag)) or self._loose.get((label, form, "")):
+                return names.popleft()
+        return None
 
     def _read(self, after: int, limit: int) -> list[Outcome]:
         run_id = self._run_id

@@ -20,7 +20,6 @@ from typing import Any
 import cloudpickle  # type: ignore[import-untyped]
 from msgspec.structs import replace
 
-from giveway.common import secrets
 from giveway.common.errors import Fail, InvalidInput
 from giveway.common.wire import Execute
 from giveway.workers import failures
@@ -37,7 +36,7 @@ class Parcel:
     order: Execute
     step: str | None
     attempt: int
-    digest: str
+    identity: str
     database: DatabaseInfo
     stop_grace: float
     log_level: int
@@ -111,11 +110,11 @@ def _parcel(call: bytes, scope: Scope) -> Parcel:
         scope.execution.order,
         scope.step,
         scope.attempt,
-        scope.digest,
+        scope.identity,
         runner.database,
         runner.stop_grace,
         logging.getLogger().level,
-        secrets.guarded(),
+        scope.execution.secrets.names,
     )
 
 

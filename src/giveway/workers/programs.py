@@ -32,6 +32,7 @@ class Program:
     ) -> None:
         """`env` is laid over our own. `on_output` gets "stdout" or "stderr", and the text."""
         self.on_output = on_output
+        self.on_stdout_bytes: Callable[[bytes], None] | None = None
         self._guardian = guardian
         self._mark = os.urandom(8).hex()
         self._pipes: dict[int, str] = {}
@@ -76,6 +77,8 @@ class Program:
         ready = [fd for fd, _ in self._poll.poll(timeout * 1000) if fd in self._pipes]
         for fd in ready:
             source, chunk = self._pipes[fd], os.read(fd, _CHUNK)
+            if source == "stdout" and self.on_stdout_bytes is not None:
+                self.on_stdout_bytes(chunk)
             if not chunk:
                 del self._pipes[fd]
                 self._poll.unregister(fd)

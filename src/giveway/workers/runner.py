@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from giveway.common import reports
+from giveway.common import reports, secrets
 from giveway.common.wire import Execute, Look
 from giveway.workers.code import FlowCode
 from giveway.workers.execution import Execution
@@ -46,6 +46,8 @@ class Runner(ABC):
         self.link, self.history, self.database = link, history, database
         self.tell, self.ask = link.tell, link.ask
         self.echo, self.stop_grace = echo, stop_grace
+        self.secrets = secrets.outside_runs.secrets  # which each run begins with
+        secrets.hide_credentials(database.location)
         self.lock = threading.RLock()
         self.threads = Threads()
         self.closing = ExitStack()  # unwound once the runner has really ended

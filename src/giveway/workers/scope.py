@@ -39,9 +39,9 @@ class Scope:
         "attempt",
         "cancel",
         "deadline",
-        "digest",
         "entry",
         "execution",
+        "identity",
         "is_cleanup",
         "late_since",
         "spawned",
@@ -52,12 +52,12 @@ class Scope:
     )
 
     def __init__(
-        self, execution: Execution, step: str | None, attempt: int, digest: str = ""
+        self, execution: Execution, step: str | None, attempt: int, identity: str = ""
     ) -> None:
         self.execution = execution
         self.step = step
         self.attempt = attempt
-        self.digest = digest  # of the step's arguments
+        self.identity = identity  # tells the call from all others of its run, for `step_key`
         self.is_cleanup = False  # it began after the run's stop, which therefore does not end it
         self.told = False  # it has been asked to end
         self.deadline: float | None = None  # on the monotonic clock

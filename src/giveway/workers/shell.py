@@ -11,10 +11,8 @@ from giveway.common.errors import GivewayError, InvalidInput
 from giveway.workers import failures, programs
 from giveway.workers.programs import TICK, Program
 from giveway.workers.scope import Interrupt, Scope
+from giveway.workers.shell_output import Stdout, Tail, UnusableOutput
 
-MAX_RESULT = 4 * 2**20  # characters; of more, the middle is cut
-_TAIL = 2**16  # characters at the end that are always kept
-_ERROR_TAIL = 2000
 _LINGER = 1.0  # seconds for what the command left behind, such as a `tee`, to finish writing
 
 
@@ -42,38 +40,16 @@ class Command:
         short = text.strip().partition("\n")[0][:80]
         return f"`{short}{'' if short == text.strip() else ' ...'}`"
 
+    def argv(self) -> list[str]:
+        """Text of several lines ends at the first that fails."""
+        if not isinstance(self.line, str):
+            return self.line
+        return ["/bin/sh", "-ec" if "\n" in self.line.strip() else "-c", self.line]
+
     def _fingerprint(self) -> object:
         """A replay still fits with a rotated secret, or a worker that has other variables."""
         own = {name: value for name, value in self.env.items() if os.environ.get(name) != value}
-        return self.line, {name: secrets.name_of(v) or v for name, v in own.items()}, self.cwd
-
-
-class _Output:
-    """One stream's beginning and end, masked."""
-
-    def __init__(self, head: int) -> None:
-        self._masker = secrets.Masker()
-        self._head: list[str] = []
-        self._room = head
-        self._tail = ""
-        self._cut = 0
-
-    def add(self, text: str) -> None:
-        self._keep(self._masker.feed(text))
-
-    def text(self) -> str:
-        self._keep(self._masker.finish())
-        cut = f"\n[... {self._cut} characters cut ...]\n" if self._cut else ""
-        return f"{''.join(self._head)}{cut}{self._tail}".removesuffix("\n")
-
-    def _keep(self, text: str) -> None:
-        head, rest = text[: self._room], text[self._room :]
-        if head:
-            self._head.append(head)
-            self._room -= len(head)
-        if rest:
-            self._cut += max(len(self._tail) + len(rest) - _TAIL, 0)
-            self._tail = (self._tail + rest)[-_TAIL:]
+        return self.line, {k: secrets.name_in_arguments(v) or v for k, v in own.items()}, self.cwd
 
 
 def run(
@@ -81,15 +57,13 @@ def run(
     env: dict[str, str],
     scope: Scope | None,
     is_cancelled: Callable[[], bool] = lambda: False,
-) -> str:
+) -> str | UnusableOutput:
     """Its stdout. `env` is laid over our own. Outside a run, stderr goes to our own."""
-    outputs: dict[str, _Output] = {}
+    stdout, tails = Stdout(), {"stdout": Tail(), "stderr": Tail()}
     deadline = None if command.timeout is None else time.monotonic() + command.timeout
 
     def on_output(source: str, text: str) -> None:
-        if source not in outputs:
-            outputs[source] = _Output(MAX_RESULT - _TAIL if source == "stdout" else 0)
-        outputs[source].add(text)
+        tails[source].add(text)
         if scope is not None:
             scope.execution.write_log(scope.step, source, text)
         elif source == "stderr":
@@ -104,6 +78,7 @@ def run(
 
     programs.check(scope)
     program = _start(command, env, scope, on_output)
+    program.on_stdout_bytes = stdout.add
     try:
         status = program.await_exit(check)
         if _has_leftovers(program):
@@ -113,14 +88,16 @@ def run(
         raise
     finally:
         program.close()
-    stdout = outputs["stdout"].text() if "stdout" in outputs else ""
     if status:
-        stderr = outputs["stderr"].text()[-_ERROR_TAIL:] if "stderr" in outputs else ""
+        stderr = tails["stderr"].text()
         # No blank line: in a run's error, the first one ends the headline.
         said = "\n".join(line for line in stderr.splitlines()[-10:] if line.strip())
         message = f"{command} failed with {failures.fate(status)}{f': {said}' if said else '.'}"
-        raise ShellFailed(message, status, stdout[-_ERROR_TAIL:], stderr)
-    return stdout
+        raise ShellFailed(message, status, tails["stdout"].text(), stderr)
+    output = stdout.result(command)
+    if isinstance(output, UnusableOutput) and scope is not None:
+        scope.execution.write_log(scope.step, "giveway", f"{output.cause}\n")
+    return output
 
 
 def _start(
@@ -129,10 +106,9 @@ def _start(
     scope: Scope | None,
     on_output: Callable[[str, str], None],
 ) -> Program:
-    argv = ["/bin/sh", "-c", command.line] if isinstance(command.line, str) else command.line
     guardian = None if scope is None else scope.execution.runner.guardian
     try:
-        return Program(argv, env, guardian, on_output, cwd=command.cwd)
+        return Program(command.argv(), env, guardian, on_output, cwd=command.cwd)
     except OSError as error:
         if error.errno == errno.E2BIG:
             raise InvalidInput(

@@ -28,12 +28,14 @@ class Visit:
         self.order, self.run_id = parcel.order, parcel.order.run_id
         self.database, self.stop_grace = parcel.database, parcel.stop_grace
         self.code = self.runner = self
-        self.scope = Scope(cast(Any, self), parcel.step, parcel.attempt, parcel.digest)
+        self.secrets = secrets.Secrets({})
+        self.scope = Scope(cast(Any, self), parcel.step, parcel.attempt, parcel.identity)
 
     def run(self) -> Answer:
         parcel = self._parcel
+        secrets.hide_credentials(parcel.database.location)
         for value, name in parcel.secrets.items():
-            secrets.guard(name, value)
+            secrets.guard(name, value, self)
         logging.getLogger().setLevel(parcel.log_level)
         try:
             (function, args, kwargs, self._open_app), classes = unpack_call(parcel)

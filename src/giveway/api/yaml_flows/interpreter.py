@@ -28,10 +28,11 @@ from giveway.common import commands
 from giveway.common.errors import GivewayError, InvalidInput
 from giveway.common.secrets import secret
 from giveway.common.stored import plain_json
-from giveway.common.values import Codec
+from giveway.common.values import Codec, digest
 from giveway.workers import calls
 from giveway.workers.code import StepCode
 from giveway.workers.shell import ShellFailed
+from giveway.workers.shell_output import UnusableOutput, usable
 
 if TYPE_CHECKING:
     from giveway.api.yaml_flows.flow import YamlFlow
@@ -120,7 +121,8 @@ class Interpreter:
         if definition.result is not None:
             return references.resolve(definition.result.value, self._sources)
         last = next((step for step in reversed(definition.steps) if step.kind in _WORK), None)
-        return last and self._outputs[last.name]
+        output = last and self._outputs[last.name]
+        return None if isinstance(output, UnusableOutput) else output  # no `result` asks for it
 
     def _needs_event_loop(self, step: StepDefinition) -> bool:
         name = self._dispatcher_name(step)
@@ -167,7 +169,7 @@ class Interpreter:
     async def _shell(self, step: StepDefinition) -> str:
         env = {name: as_text(value) for name, value in self._params.items()}
         for variable in references.output_variables_in(step.subject):
-            env[variable] = as_text(self._outputs[self._variables[variable][0]])
+            env[variable] = as_text(usable(self._outputs[self._variables[variable][0]]))
         env |= {name: self._text(text) for name, text in (self._definition.env | step.env).items()}
         options = dict(step.options)
         cwd = Path(self._definition.folder, self._text(options.pop("cwd", "")))
@@ -181,13 +183,14 @@ class Interpreter:
 
     async def _dispatch(self, step: StepDefinition) -> Any:
         try:
-            code = self._bound(step)
+            code, arguments = self._bound(step)
         except GivewayError as error:
             # The code has changed since the run began, which matters only if the step is not done.
             code = StepCode(step.name, functools.partial(_raise, error), False, ANY_RESULT)
-        return await _step(replace(code, results=_OutputCodec(code.results)))
+            arguments = {}
+        return await _step(replace(code, results=_OutputCodec(code.results)), digest(arguments))
 
-    def _bound(self, step: StepDefinition) -> StepCode:
+    def _bound(self, step: StepDefinition) -> tuple[StepCode, dict[str, Any]]:
         dispatcher = self._flow.dispatcher(str(self._dispatcher_name(step)))
         assignment = dispatching.assignment_for(step.name)
         laid_over = dispatching.configured(dispatcher, assignment.config) if assignment else {}
@@ -201,7 +204,8 @@ class Interpreter:
         options = {key: value for key, value in step.options.items() if key != "cwd"}
         # A copy, since a dispatcher that changed an earlier output would not do so on replay.
         function = functools.partial(dispatcher.code.function, **copy.deepcopy(config | laid_over))
-        return replace(dispatcher.code, name=step.name, function=function, **options)
+        code = replace(dispatcher.code, name=step.name, function=function, **options)
+        return code, config | laid_over
 
     async def _child(self, step: StepDefinition) -> Any:
         child = self._flow.child(step.subject)
@@ -230,8 +234,8 @@ class Interpreter:
         return answer
 
 
-async def _step(code: StepCode) -> Any:
-    value, error = await calls.step(caller.flow_port(code.name, awaited=True), code, (), {})
+async def _step(code: StepCode, bound: str = "") -> Any:
+    value, error = await calls.step(caller.flow_port(code.name, awaited=True), code, (), {}, bound)
     if error is not None:
         raise error
     return value

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from giveway.api.yaml_flows.definition import Written
 from giveway.api.yaml_flows.scalars import as_text
 from giveway.common.errors import InvalidInput
+from giveway.workers.shell_output import usable
 
 _REFERENCE = re.compile(r"(\$?)\$\{\{([^{}]*)(\}\})?")
 _PATH = re.compile(r"(params|steps)(\.[\w-]+)+")
@@ -81,7 +82,7 @@ def _parse(match: re.Match[str]) -> Reference:
 
 
 def _look_up(reference: Reference, sources: Mapping[str, Mapping[str, Any]]) -> Any:
-    value = sources[reference.source][reference.name]
+    value = usable(sources[reference.source][reference.name])
     if reference.path and isinstance(value, str):
         try:
             value = json.loads(value)

@@ -65,11 +65,13 @@ def run_server(
 ) -> None:
     """Serve until a signal says to stop."""
     from giveway.cli import launching, logs
+    from giveway.common import secrets
     from giveway.http import keeper
     from giveway.operations import users
     from giveway.operations.supervisor import Supervisor
 
     log = logs.set_up(log_format)
+    secrets.hide_credentials("")  # the token, while it is still there
     # Taken out of the environment before any process that runs users' code is started.
     token = os.environ.pop("GIVEWAY_TOKEN", "").strip() or None
     prefix = _prefix(root_path)
@@ -78,9 +80,15 @@ def run_server(
     http = keeper.Keeper(listener, launching.http(listener, options.flows, prefix))
 
     def open_doors(client: "Client") -> None:
+        def let_users_in() -> "Welcome":
+            with client.db.writing() as sql:
+                return users.open_server(sql, url, token)
+
+        # A given token is in force before any request is answered. One that is made here is
+        # shown only once, so it is made when the start can no longer fail.
+        welcome = None if token is None else let_users_in()
         http.start(client.location)
-        with client.db.writing() as sql:
-            welcome = users.open_server(sql, url, token)
+        welcome = welcome or let_users_in()
         log.info("Working on %s", client.db.name)
         if token is not None and len(token) < users.SHORT_TOKEN:
             log.warning(

@@ -80,7 +80,7 @@ def of_ordinary_object(value: object) -> dict[str, Any] | None:
     # What holds a secret is a client, and must still match when the secret has been rotated.
     groups = [found, *(item for item in found.values() if type(item) is dict)]
     texts = (item for group in groups for item in group.values() if type(item) is str)
-    return None if not found or any(map(secrets.found_in, texts)) else found
+    return None if not found or any(map(secrets.found_in_arguments, texts)) else found
 
 
 def attributes_of(value: object) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """Webhooks, whose signature stands in for a token."""
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from giveway.api.webhooks import Ping
 from giveway.http import replies
 from giveway.http.access import Serving
 from giveway.http.bodies import FlowName, ProjectName
@@ -13,13 +14,21 @@ router = APIRouter(tags=["Webhooks"])
 _ANY_BODY: dict[str, object] = {"requestBody": {"content": {"application/json": {"schema": {}}}}}
 
 
-@router.post("/hooks/{project}/{flow}", response_model=replies.Delivery, openapi_extra=_ANY_BODY)
+@router.post(
+    "/hooks/{project}/{flow}",
+    response_model=replies.Delivery,
+    openapi_extra=_ANY_BODY,
+    responses={204: {"description": "It was GitHub's ping, which starts nothing."}},
+)
 async def deliver_webhook(
     request: Request, service: Serving, project: ProjectName, flow: FlowName
-) -> Json:
+) -> Response:
     """Starts a flow that declares a `webhook`, with the body as its first parameter.
 
     `X-Giveway-Signature` must be `sha256=` and the body's HMAC-SHA256 in hex.
     """
     body = await request.body()
-    return Json(await run_in_threadpool(service.deliver, project, flow, body, request.headers))
+    try:
+        return Json(await run_in_threadpool(service.deliver, project, flow, body, request.headers))
+    except Ping:
+        return Response(status_code=204)
