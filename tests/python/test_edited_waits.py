@@ -320,3 +320,26 @@ def test_a_timer_that_is_added_leaves_a_live_one_its_end(harness, deploy):
 def test_a_timer_of_another_length_does_not_begin_again(deploy):
     with pytest.raises(giveway.RunFailed, match=MISMATCH):
         deploy(with_timers(7 * DAY), with_timers(3 * DAY)).result()
+
+
+def test_a_branch_that_falls_behind_on_replay_finds_its_own_sleeps(app, harness, deploy):
+    report = app.step(name="report")(lambda: None)
+
+    async def body():
+        async def heartbeat():
+            await asyncio.sleep(0.05)  # no wait is open, so this is not stored and begins again
+            for _ in range(8):
+                await asleep("5h")
+
+        async def reports():
+            await app.step(name="slow")(lambda: sleep(0.2)).acall()
+            for _ in range(3):
+                with suppress(TimeoutError):
+                    await aask("News?", timeout="4h")
+                await report.acall()
+
+        await asyncio.gather(heartbeat(), reports())
+
+    began = harness.now
+    deploy(body, body).result()
+    assert (harness.now - began).total_seconds() == 40 * 3600

@@ -83,9 +83,9 @@ def test_secrets_of_either_side_are_masked_and_only_those_passed_travel(
 
     @app.step(on="dask")
     def leak(passed: str) -> None:
-        from giveway.common.secrets import guarded
+        from giveway.common.secrets import of_run
 
-        print(passed, giveway.secret("CLUSTER_KEY"), *sorted(guarded().values()))
+        print(passed, giveway.secret("CLUSTER_KEY"), *sorted(of_run().names.values()))
         raise KeyError(passed)
 
     @app.flow

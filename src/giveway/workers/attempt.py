@@ -16,6 +16,7 @@ from giveway.common.values import digest
 from giveway.workers import calls, django_connections, failures
 from giveway.workers.code import StepCode, next_attempt_in
 from giveway.workers.execution import Execution, Owed
+from giveway.workers.journal import LAST_CALL, LAST_WAIT
 from giveway.workers.messages import End
 from giveway.workers.scope import CURRENT
 
@@ -51,6 +52,8 @@ def _run(execution: Execution) -> reports.Finish:
     if execution.stopped:
         execution.ask_to_clean_up()
     CURRENT.set(execution.scope)
+    LAST_CALL.set("")
+    LAST_WAIT.set("")
     try:
         if _needs_its_body(execution):
             report = _run_body(execution, params)

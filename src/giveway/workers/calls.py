@@ -25,6 +25,7 @@ from giveway.common.values import digest, digest_matches
 from giveway.workers import django_connections, failures
 from giveway.workers.code import Limit, StepCode, ValueOrError, backoff_after, next_attempt_in
 from giveway.workers.execution import Execution, Owed
+from giveway.workers.journal import LAST_CALL, LAST_WAIT
 from giveway.workers.messages import StepTerms
 from giveway.workers.scope import CURRENT, Interrupt, Scope
 from giveway.workers.stored_waits import Signature
@@ -173,11 +174,11 @@ async def wait(port: Port, spec: reports.WaitSpec) -> Outcome:
     """Wait for what `spec` says. Its `name` is a label, which gets its count here."""
     execution = port.execution
     execution.check()
-    journal, fingerprint = execution.journal, spec.digest
+    fingerprint = spec.digest
     terms = digest((fingerprint, spec.seconds, spec.parallel, spec.question))
-    signature = Signature(fingerprint, "" if spec.seconds == 0 else terms, journal.last_call)
+    signature = Signature(fingerprint, "" if spec.seconds == 0 else terms, LAST_CALL.get())
     spec.name, spec.digest = execution.name_wait(spec.name, signature, spec.seconds)
-    journal.last_wait = spec.name
+    LAST_WAIT.set(spec.name)
     _check_arguments(execution, spec.name, spec.digest, fingerprint)
     outcome = await _wait(port, spec, fingerprint)
     if outcome.status is Result.TIMED_OUT and spec.seconds is None:

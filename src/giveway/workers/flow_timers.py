@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from giveway.common.durations import MAX_SECONDS
 from giveway.common.reports import WaitSpec
 from giveway.common.status import WaitKind
+from giveway.workers.journal import LAST_CALL, LAST_WAIT
 from giveway.workers.stored_waits import Signature
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ class FlowTimers:
         context: contextvars.Context | None,
     ) -> asyncio.TimerHandle:
         journal = self._execution.journal
-        length, previous = f"{seconds:.12g}s", f"{journal.last_call} {journal.last_wait}"
+        length, previous = f"{seconds:.12g}s", f"{LAST_CALL.get()} {LAST_WAIT.get()}"
         signature = Signature(f"{time.time() + seconds:.0f}", length, previous)
         name, digest = self._execution.name_wait(f"timer {length}", signature, None)
         timer = _Timer(self, name, digest, when, callback, context or contextvars.copy_context())

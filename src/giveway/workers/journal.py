@@ -6,6 +6,7 @@ often the flow has called it with those arguments. For a wait, see `stored_waits
 
 from collections import deque
 from collections.abc import Callable
+from contextvars import ContextVar
 
 from giveway.common.outcomes import STEP, Outcome, Result
 from giveway.common.values import digest_forms
@@ -14,6 +15,10 @@ from giveway.workers.history import History
 from giveway.workers.stored_waits import Signature, StoredWait, StoredWaits
 
 _ALL = 2**62
+
+# Each branch of a flow has its own, since a replay may not keep branches abreast as they were.
+LAST_CALL: ContextVar[str] = ContextVar("giveway_last_call")  # the name of a step or a command
+LAST_WAIT: ContextVar[str] = ContextVar("giveway_last_wait")
 
 
 class Journal:
@@ -24,8 +29,6 @@ class Journal:
         self._occurrences: dict[str, int] = {}
         self._loose: dict[tuple[str, str, str], deque[str]] = {}
         self._counts_occurrences = True
-        self.last_call = ""  # the name of the latest step or command
-        self.last_wait = ""
         self.waits = StoredWaits()
         self.read_up_to = 0
         self.undelivered: dict[str, Outcome] = {}
@@ -45,7 +48,8 @@ class Journal:
     def name(self, label: str, fingerprint: str, occurrence: str = "") -> str:
         """Calls are known by name and count, so code that adds another step still fits."""
         count = self._calls[label] = self._calls.get(label, 0) + 1
-        name = self.last_call = f"{label}#{count}"
+        name = f"{label}#{count}"
+        LAST_CALL.set(name)
         if self._loose and name not in self.undelivered:
             return self._take_loose(label, fingerprint, occurrence) or name
         return name
