@@ -260,7 +260,7 @@ def test_a_subscriber_that_kills_its_process_uses_up_its_retries_and_harms_no_ru
     place.write("flows.py", HEAD + SUBSCRIBED.format(version="1"))
     worker = place.work()
     runner = place.start("quick", odd=True).result()
-    says(worker, "Going on to the next.\nIts process ended with signal 9")
+    says(worker, "subscriber list`.\nIts process ended with signal 9")
     place.start("quick").result()
     until(lambda: len(heard(place)) == 4)
     assert [run_id for run_id, _ in heard(place)] == ["1", "1", "1", "2"]
