@@ -169,7 +169,8 @@ def stop(state: State, runs: Iterable[Run], ending: Ending) -> None:
     for run in reversed(marked):
         if run.ended_at is not None:
             continue
-        if run.needs_cleanup() and not (run.executing or run.owes or run.route.workers):
+        may_be_served = run.route.workers or state.expects_workers
+        if run.needs_cleanup() and not (run.executing or run.owes or may_be_served):
             skip_cleanup(state, run, NO_WORKER)
         if not run.going or not (run.executing or run.children or run.needs_cleanup()):
             _end(state, run)

@@ -69,7 +69,7 @@ def _as_scheduler(db: Database, rendezvous: Rendezvous, request: Request) -> Rep
 
     peer = Peer()
     bury = partial(guardian.bury, rendezvous.folder)
-    scheduler = Scheduler(db, rendezvous.worker_is_alive, bury)
+    scheduler = Scheduler(db, rendezvous.worker_is_alive, bury, rendezvous.recent_workers)
     scheduler.process([(peer, request)], time.time())
     reply: Any = peer.outbox[0]
     # In the shape that it would have had over the socket.

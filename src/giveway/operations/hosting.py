@@ -70,7 +70,9 @@ class Candidate:
             if self._withdrawn:
                 return False
             bury = partial(guardian.bury, rendezvous.folder)
-            scheduler = self._new_scheduler(term.db, rendezvous.worker_is_alive, bury)
+            scheduler = self._new_scheduler(
+                term.db, rendezvous.worker_is_alive, bury, rendezvous.recent_workers
+            )
             server = Server(scheduler, term.listen(), local)
             thread = threading.Thread(target=serve, name="giveway-scheduler", daemon=True)
             thread.start()

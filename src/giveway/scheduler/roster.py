@@ -1,6 +1,6 @@
 """The workers that are connected, and squaring each one's runs with the store's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import msgspec
 
@@ -18,8 +18,14 @@ from giveway.scheduler.peer import Peer
 class Roster:
     """Outlasts a failed transaction, as the connections do, so it changes only on a commit."""
 
-    def __init__(self, is_alive: Callable[[str], bool], bury: Callable[[str], None]) -> None:
-        self._is_alive, self._bury = is_alive, bury
+    def __init__(
+        self,
+        is_alive: Callable[[str], bool],
+        bury: Callable[[str], None],
+        recent: Callable[[], Iterable[str]],
+    ) -> None:
+        self._is_alive, self._bury, self._recent = is_alive, bury, recent
+        self._expected: set[str] = set()  # they may be alive, and are not connected
         self._hellos: dict[Peer, reports.Hello] = {}
         self._staged: dict[Peer, reports.Hello | None] = {}
         self._runners: dict[Peer, list[reports.RunnerInfo]] = {}  # true whatever is committed
@@ -28,6 +34,7 @@ class Roster:
     def rejoin(self, state: State) -> None:
         """Put the connected workers into a kernel that was just rebuilt."""
         self._staged.clear()
+        self._expected = set(self._recent())
         for peer, hello in self._hellos.items():
             workforce.join(state, _worker(hello, self._runners.get(peer, [])))
 
@@ -40,6 +47,12 @@ class Roster:
                 self._hellos.pop(peer, None)
                 self._runners.pop(peer, None)
             self.peers = {hello.worker_id: peer for peer, hello in self._hellos.items()}
+
+    def expects_workers(self) -> bool:
+        """Whether any worker is alive and not connected, as after an election."""
+        if self._expected:
+            self._expected = set(filter(self._is_alive, self._expected - self.peers.keys()))
+        return bool(self._expected)
 
     def has_absent(self, state: State) -> bool:
         return not state.workers.keys() <= self.peers.keys()
@@ -82,6 +95,7 @@ class Roster:
             # Only its death frees its runs: a worker that has merely lost its way still executes.
             if isinstance(report, reports.HungUp) and self._is_alive(worker.id):
                 workforce.lose_touch(state, worker)
+                self._expected = set(self._recent())
             else:
                 self._lose(state, worker)
         if not (isinstance(report, reports.Offer) or hello.draining or hello.escorts is not None):

@@ -42,9 +42,10 @@ class Scheduler:
         db: Database,
         worker_is_alive: Callable[[str], bool],
         bury_worker: Callable[[str], None] = lambda _: None,
+        recent_workers: Callable[[], Iterable[str]] = tuple,
     ) -> None:
         self._db = db
-        self._roster = Roster(worker_is_alive, bury_worker)
+        self._roster = Roster(worker_is_alive, bury_worker, recent_workers)
         self._watchers = Watchers()
         self._unwritten: Batch = []  # workers' reports that a failed commit has held up
         self._complaint = ""
@@ -181,6 +182,7 @@ class Scheduler:
         ledger = self.ledger or self._load(sql, now)
         state = ledger.state
         ledger.sql, state.now = sql, now
+        state.expects_workers = self._roster.expects_workers()
         if self._roster.has_absent(state):
             self._roster.lose_the_dead(state)
         waits.fire_timers(state)

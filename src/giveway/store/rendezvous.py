@@ -53,6 +53,9 @@ class Rendezvous(Protocol):
 
     def presence(self, worker_id: str) -> Presence: ...
 
+    def recent_workers(self) -> list[str]:
+        """The ids of those that may be alive, whether or not a scheduler knows of them."""
+
     def worker_is_alive(self, worker_id: str) -> bool: ...
 
     def close(self) -> None: ...

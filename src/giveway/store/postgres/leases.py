@@ -115,5 +115,12 @@ def workers(db: Postgres) -> dict[str, bool]:
         return dict(sql.rows("SELECT id, expires_at > clock_timestamp() FROM giveway_workers"))
 
 
+def recent_workers(db: Postgres) -> list[str]:
+    """With those whose leases have just run out, since nobody can renew during an outage."""
+    with db.take() as sql:
+        statement = "SELECT id FROM giveway_workers WHERE expires_at > now() - interval '1 minute'"
+        return [worker_id for (worker_id,) in sql.rows(statement)]
+
+
 def forget_old_workers(sql: Connection) -> None:
     sql.run("DELETE FROM giveway_workers WHERE expires_at < now() - interval '1 day'")

@@ -101,6 +101,9 @@ class PostgresRendezvous:
     def presence(self, worker_id: str) -> RenewedLease:
         return RenewedLease(self._db, self.folder, worker_id)
 
+    def recent_workers(self) -> list[str]:
+        return leases.recent_workers(self._db)
+
     def worker_is_alive(self, worker_id: str) -> bool:
         if self.folder.has_died(f"worker-{worker_id}"):
             return False

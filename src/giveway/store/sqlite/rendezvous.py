@@ -74,6 +74,10 @@ class SqliteRendezvous:
     def presence(self, worker_id: str) -> HeldLock:
         return HeldLock(self.folder, worker_id)
 
+    def recent_workers(self) -> list[str]:
+        locks = self.folder.path.glob("worker-*.lock")
+        return [lock.stem.removeprefix("worker-") for lock in locks]
+
     def worker_is_alive(self, worker_id: str) -> bool:
         return bool(self.folder.is_held(f"worker-{worker_id}"))
 
