@@ -7,7 +7,10 @@ from giveway.common.status import Relation
 
 
 class Message(Struct, tag=True, array_like=True, gc=False):
-    pass
+    """Schedulers up to protocol 2 ignore extra fields, and hang up on a tag that is new to them.
+
+    So a command that they would get wrong has a new tag, and its sender learns of the mismatch.
+    """
 
 
 class Actor(Struct, array_like=True, frozen=True, gc=False):
@@ -63,7 +66,7 @@ class HoldFlow(Message):
     held: bool
 
 
-class RetryRun(Message):
+class RetryRun(Message, tag="RetryRun3"):
     run_id: int
     fresh: bool = False
     from_step: str | None = None
@@ -208,7 +211,7 @@ class Loans(Query):
     """Answers [borrower, lender] pairs of run ids, for every queue."""
 
 
-class Workers(Query):
+class Workers(Query, tag="Workers3"):
     """Answers a dict for each worker that the scheduler knows."""
 
 
