@@ -135,7 +135,7 @@ def test_workers_are_listed_with_their_runners():
     worker |= {"flows": [{"version": "2"}], "older": [{"version": "1"}], "runners": runners}
     assert [" ".join(line.split()) for line in workers._tables([worker]).splitlines()] == [
         "WORKER STATUS EXECUTING RUNNERS MEMORY FLOWS VERSIONS OLDER QUEUES",
-        "w working 1 2 42 MB 1 2 1 all",
+        "w working 1 1 42 MB 1 2 1 all",
         "",
         "RUNNER WORKER KIND MEMORY RUNS",
         "41234 w process 30 MB 7",

@@ -37,7 +37,8 @@ def test_a_stop_ends_any_step_or_body_and_spares_an_earlier_runs_daemon(place):
     place.use(FLOWS).work()
     daemon = psutil.Process(place.start("daemon").result())
     try:
-        runs = [place.start("stuck", way=w, in_its_body=b) for w in WAYS for b in (False, True)]
+        ways = sorted(WAYS, key=lambda way: way != "C call")  # its runner has to be killed
+        runs = [place.start("stuck", way=w, in_its_body=b) for w in ways for b in (False, True)]
         for run in runs:
             place.sees(run, "began")
             run.stop()

@@ -20,6 +20,6 @@ def test_it_shows_a_workers_runners_and_their_memory(place):
         page = browser.get(f"{server.url}/workers").text
     count, megabytes = map(int, re.search(r"(\d+) runners, (\d+) MB", page).groups())
     processes = [psutil.Process(one["pid"]) for one in place.runners()]
-    assert count == len(processes) == 5 + 1  # with their template
+    assert count == 5 and len(processes) == 6  # with their template
     memory = [process.memory_full_info() for process in processes]
     assert sum(it.uss for it in memory) / 2 < megabytes * 1e6 < sum(it.rss for it in memory)

@@ -130,6 +130,10 @@ def mark_of_run(runner_mark: str, run_id: int | str) -> str:
     return f"{runner_mark}.{run_id}"
 
 
+def runner_mark_of(mark: str) -> str:
+    return mark.partition(".")[0]
+
+
 def bury(folder: "RunFolder", worker_id: str) -> None:
     """End what a worker has left running, before its runs and slots go to another."""
     _end_trees(folder.trees_of(worker_id))

@@ -65,9 +65,9 @@ class SoloRunner(Runner):
     def serve(self, after_each: Callable[[], None]) -> None:
         """Do what the supervisor orders, until it hangs up."""
         state = _ProcessState()
+        signal.signal(ATTENTION, self._on_signal)
         with suppress(EOFError):
             while True:
-                signal.signal(ATTENTION, self._on_signal)
                 contextvars.Context().run(self.wait(self._jobs))
                 after_each()
                 state.restore()

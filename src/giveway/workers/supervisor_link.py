@@ -41,8 +41,8 @@ class SupervisorLink:
                 pass  # reading finds out that the supervisor has gone
 
     def ask(self, report: FromRunner) -> Any:
-        seq, box = next(self._numbers), SimpleQueue[Reply]()
-        self._asked[seq] = box
+        seq = next(self._numbers)
+        box = self._asked[seq] = SimpleQueue()
         try:
             self.tell(report, seq)
             return self.wait(box).unwrap()

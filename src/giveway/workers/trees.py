@@ -17,7 +17,7 @@ from functools import partial
 import psutil
 
 from giveway.common import forking
-from giveway.workers.guardian import MARKS
+from giveway.workers.guardian import MARKS, runner_mark_of
 
 _POLL = 0.002  # seconds
 _MAX_POLL = 0.05
@@ -125,10 +125,18 @@ def _find(sessions: Collection[int], marks: Collection[str], known: Members) -> 
     unvisited = list(filter(_lives, known))
     unvisited += (process for mark in marks for process in census.marked.get(mark, ()))
     unvisited += (process for session in sessions for process in census.in_session.get(session, ()))
+    # A daemon that an earlier run of the same runner has left is still that runner's child.
+    earlier = {
+        process
+        for mark, marked in census.marked.items()
+        if mark not in marks and runner_mark_of(mark) in marks
+        for process in marked
+        if census.session_of[process] not in sessions
+    }
     found: Members = set()
     visited_sessions = set(sessions)
     while unvisited:
-        if (process := unvisited.pop()) not in found:
+        if (process := unvisited.pop()) not in found and process not in earlier:
             found.add(process)
             unvisited += census.children.get(process.pid, ())
             if (session := census.session_of.get(process, -1)) not in visited_sessions:

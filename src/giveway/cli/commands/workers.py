@@ -43,7 +43,7 @@ def _row(worker: dict[str, Any]) -> dict[str, object]:
         "worker": worker["id"],
         "status": worker["status"],
         "executing": len(worker["runs"]),
-        "runners": len(memory) or None,
+        "runners": sum(runner["kind"] != "template" for runner in worker["runners"]) or None,
         "memory": megabytes(sum(memory)) if memory else None,
         "flows": len(worker["flows"]),
         "versions": ", ".join(sorted({flow["version"] for flow in worker["flows"]} - {None})),
