@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import msgspec
@@ -70,7 +70,7 @@ class Scheduler:
         """Whether a batch is needed sooner than `next_due` has said."""
         return bool(self._set_by) or self.mail.has_come()
 
-    def process(self, batch: Batch, now: float, look: Look | None = None) -> Iterable[Peer]:
+    def process(self, batch: Batch, now: float, look: Look | None = None) -> Collection[Peer]:
         """Fill the peers' outboxes, and answer those that should be sent now."""
         self.let_go = 0
         if len(batch) == 1 and self._watch_at_once(*batch[0]):
@@ -238,7 +238,7 @@ class Scheduler:
 
     def _publish(
         self, answers: list[tuple[Peer, Request, Any]], replies: list[tuple[Peer, Reply]]
-    ) -> Iterable[Peer]:
+    ) -> Collection[Peer]:
         ledger = self.ledger
         assert ledger is not None
         self._roster.commit()

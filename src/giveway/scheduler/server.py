@@ -3,7 +3,7 @@
 import select
 import socket
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Protocol
 
@@ -101,7 +101,7 @@ class Server:
         for connection in self._connections.values():
             connection.sock.close()
 
-    def _deliver(self, peers: Iterable[Peer]) -> Batch:
+    def _deliver(self, peers: Collection[Peer]) -> Batch:
         """Send what a batch has for them. On a slow disk, gather the next batch too.
 
         Those that it has let go on are often back in far less than a commit's time. If the next
@@ -114,9 +114,10 @@ class Server:
         for peer in peers:
             if isinstance(peer, _Connection):
                 self._send(peer)
-            elif peer is self._local_peer and self._local is not None:
-                messages, peer.outbox = peer.outbox, []
-                self._local.hear(messages)
+        # Runners go last. They are many, and a client behind them would miss the next commit.
+        if self._local is not None and (peer := self._local_peer) in peers:
+            messages, peer.outbox = peer.outbox, []
+            self._local.hear(messages)
         if is_slow and (expected := len(batch) + scheduler.let_go) >= _WAVE:
             deadline = time.monotonic() + min(scheduler.sync_time / 4, _MAX_LINGER)
             while len(batch) < expected and time.monotonic() < deadline:

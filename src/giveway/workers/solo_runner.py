@@ -181,14 +181,17 @@ class _ProcessState:
         self.restore()
 
     def restore(self) -> None:
-        with suppress(OSError):
+        try:  # noqa: SIM105 - on the path of every run
             os.chdir(self._folder)
+        except OSError:
+            pass
         os.umask(self._umask)
         signal.alarm(0)
         sys.stdout, sys.stderr = self._streams
-        os.environb[_MARKS] = self._variables[_MARKS]
         # Going through `os.environ` converts every variable, which takes longer than a short run.
-        if os.environb._data != self._variables:  # type: ignore[attr-defined]
+        variables = os.environb._data  # type: ignore[attr-defined]
+        self._variables[_MARKS] = variables.get(_MARKS, b"")  # the next run sets its own
+        if variables != self._variables:
             os.environb.clear()
             os.environb.update(self._variables)
 

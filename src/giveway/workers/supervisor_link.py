@@ -1,6 +1,7 @@
 """A runner's connection to its supervisor, which passes reports on and reads the store for it."""
 
 import itertools
+import select
 import socket
 import threading
 from collections.abc import Callable
@@ -19,6 +20,8 @@ from giveway.workers.messages import TO_RUNNER, FromRunner, Read, RunnerRequest
 class SupervisorLink:
     def __init__(self, sock: socket.socket) -> None:
         self._sock = sock
+        self._readable = select.poll()
+        self._readable.register(sock, select.POLLIN)
         self._unframer = wire.Unframer(TO_RUNNER)
         self._sending = threading.RLock()  # a finaliser may print in the midst of a send
         self._numbers = itertools.count(1)
@@ -52,6 +55,9 @@ class SupervisorLink:
     def read(self, *, block: bool) -> bool:
         """Take in what has come. Answers False once the supervisor has hung up."""
         try:
+            if block:
+                # A blocked `recv` would also be woken when the supervisor reads what we have sent.
+                self._readable.poll()
             chunk = self._sock.recv(wire.CHUNK, 0 if block else socket.MSG_DONTWAIT)
         except BlockingIOError:
             return True
