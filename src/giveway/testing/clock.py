@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from giveway.common import reports
@@ -55,7 +55,7 @@ class ClockedScheduler(Scheduler):
         """Only the server goes by this, so its jumps move no timer."""
         return time.time()
 
-    def process(self, batch: Batch, now: float, look: Look | None = None) -> Iterable[Peer]:
+    def process(self, batch: Batch, now: float, look: Look | None = None) -> Collection[Peer]:
         now = self._clock.now
         peers = dict.fromkeys(super().process(batch, now))
         for peer, request in batch:

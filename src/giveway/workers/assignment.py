@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 class Assignment:
     # Most runs never change these, so they are set on the class.
     runner: RunnerProcess | None = None  # None while it waits for one
+    placed_at = 0.0  # when it got one
     pausing = False  # it has asked to pause, and not been refused or resumed
     is_paused = False
     moving = False

@@ -17,6 +17,7 @@ from giveway.workers.runner_process import Kind
 from giveway.workers.uplink import Uplink
 
 TICK = 0.05  # seconds between looks at deadlines and logs, while anything executes
+_SOON_REPLAYED = 0.025  # seconds that a run has had its runner, its waits for commits included
 
 
 class Assignments:
@@ -83,7 +84,7 @@ class Assignments:
         assert assignment.runner is not None
         if assignment.leaving is End.FORGET:
             return
-        if assignment.leaving is not None or assignment.moving:
+        if assignment.leaving is not None or assignment.moving or self._makes_way(assignment):
             self.end(assignment, End.FORGET)
             return
         self.executing.discard(assignment)
@@ -137,6 +138,15 @@ class Assignments:
         if text != assignment.overdue:
             assignment.overdue = text
             self._uplink.report(reports.Overdue(*assignment.key, text))
+
+    def _makes_way(self, paused: Assignment) -> bool:
+        """Whether its runner is wanted, and its replay will take less time than a fork would."""
+        assert paused.runner is not None
+        return (
+            paused.runner.kind is Kind.PROCESS
+            and self._pool.is_short_of_runners(paused.template)
+            and time.monotonic() - paused.placed_at < _SOON_REPLAYED
+        )
 
     def _activate(self, assignment: Assignment) -> None:
         self.executing.add(assignment)

@@ -31,9 +31,10 @@ MAX_RUNNERS = 256
 SHARED_ABOVE = 64  # slots of a queue
 IDLE_SECONDS = 30.0
 # Runs that take less than a fork does are served sooner by the runners that there are. So more
-# are started only when none has come free for this long, or a run has waited several times that.
+# are started when none has come free for this long, and slowly while runs wait several times that.
 FORK_TIME = 0.005
 _LONGEST_WAIT = 5 * FORK_TIME
+_STARTING_AT_ONCE = 2  # a template forks one at a time, and the need may be over by the next
 _AFTER_A_FAILED_START = 0.5  # seconds
 TIDYING = 6.0  # seconds that a runner gets to exit by itself
 _OTHER_DESCRIPTORS = 256  # that the supervisor needs for itself and its clients
@@ -54,7 +55,7 @@ class _Runners:
         self.idle: list[RunnerProcess] = []  # the last to come free goes first
         self.waiting: deque[Assignment] = deque()
         self.starting = 0
-        self.freed_at = 0.0
+        self.freed_at = self.grown_at = 0.0
         self.shared: dict[int | None, list[RunnerProcess]] = defaultdict(list)  # by group
         self.subscribers: dict[str, RunnerProcess] = {}
 
@@ -70,6 +71,7 @@ class Pool:
     ) -> None:
         """`on_ended` hears, on another thread, how a runner ended once its tree is dead."""
         self.runners: set[RunnerProcess] = set()
+        self.shared: set[RunnerProcess] = set()  # those of that kind
         self.selector = selectors.DefaultSelector()
         self._setup, self._guardian, self._folder = setup, guardian, folder
         self._on_ended = on_ended
@@ -88,12 +90,19 @@ class Pool:
         runners, group = self._of[template], self._groups.get(order.run_id)
         isolation = template.specs[order.project, order.flow].isolation
         shares = order.slots > SHARED_ABOVE if isolation is None else isolation is Isolation.SHARED
-        if group != _ALONE and (shares or group) and self._share(assignment, group):
+        is_full = self._alone >= self._limits.alone and not (runners.idle or runners.starting)
+        if group != _ALONE and (shares or group or is_full) and self._share(assignment, group):
             return
         if runners.idle:
             self._give(runners.idle.pop(), assignment)
         else:
             runners.waiting.append(assignment)
+
+    def is_short_of_runners(self, template: TemplateProcess) -> bool:
+        return bool(self._of[template].waiting)
+
+    def has_waiting(self) -> bool:
+        return any(runners.waiting for runners in self._of.values())
 
     def withdraw(self, assignment: Assignment) -> None:
         """Take away a run that waits for a runner."""
@@ -113,7 +122,7 @@ class Pool:
     def ready(self, runner: RunnerProcess, pid: int) -> None:
         runner.pid = pid
         self._guardian.name_leader(runner.mark, pid)
-        runner.flush(is_watched=False)
+        runner.flush()
         if runner.kind is Kind.PROCESS:
             self._of[runner.template].starting -= 1
             self.free(runner)
@@ -160,6 +169,7 @@ class Pool:
     def remove(self, runner: RunnerProcess) -> None:
         """Forget a runner whose tree is dead."""
         self.runners.remove(runner)
+        self.shared.discard(runner)
         self._guardian.forget(runner.mark)
         runner.close()
         if runner.pid is None and not runner.was_killed:
@@ -201,11 +211,18 @@ class Pool:
 
     def _grow(self, template: TemplateProcess, runners: _Runners, now: float) -> None:
         since = runners.waiting[0].since
-        if now < max(since, runners.freed_at) + FORK_TIME and now < since + _LONGEST_WAIT:
+        if now >= max(since, runners.freed_at) + FORK_TIME:
+            at_once = _STARTING_AT_ONCE
+        elif now >= max(since, runners.grown_at) + _LONGEST_WAIT:
+            at_once = 1
+        else:
             return
         for assignment in list(runners.waiting)[runners.starting :]:
             group = self._groups.get(assignment.order.run_id)
             if self._alone < self._limits.alone or group == _ALONE:
+                if runners.starting >= at_once:
+                    return
+                runners.grown_at = now
                 self._start(template, Kind.PROCESS)
             elif self._share(assignment, group):
                 runners.waiting.remove(assignment)
@@ -223,6 +240,7 @@ class Pool:
 
     def _give(self, runner: RunnerProcess, assignment: Assignment) -> None:
         assignment.runner, runner.assignments[assignment.key] = runner, assignment
+        assignment.placed_at = time.monotonic()
         if runner.kind is Kind.PROCESS:
             runner.last_run_id = assignment.order.run_id
             self._guardian.name_run(runner.mark, runner.last_run_id)
@@ -246,6 +264,8 @@ class Pool:
         if kind is Kind.PROCESS:
             self._alone += 1
             self._of[template].starting += 1
+        elif kind is Kind.SHARED:
+            self.shared.add(runner)
         return runner
 
     def _unlist(self, runner: RunnerProcess) -> None:

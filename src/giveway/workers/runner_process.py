@@ -58,11 +58,13 @@ class RunnerProcess:
         self.is_retiring = False  # it takes nothing more
         self.is_interrupted = False
         self.is_ending = False
+        self.is_corked = False  # messages gather until `uncork`
         self.was_killed = False
         self.hung_up = threading.Event()
         self._selector = selector
         self._unframer = wire.Unframer(FROM_RUNNER)
         self._unsent = bytearray()
+        self._is_backed_up = False  # the selector waits for the socket to have room
         self._pipes: dict[int, tuple[str, codecs.IncrementalDecoder]] = {}
         with ExitStack() as ours, ExitStack() as theirs:
             self._sock, sock = socket.socketpair()
@@ -93,13 +95,17 @@ class RunnerProcess:
         """It never blocks, so a frozen runner holds up no other. Nothing goes before `Ready`."""
         if self.hung_up.is_set():
             return
-        was_waiting = bool(self._unsent)
         self._unsent += wire.frame(message)
-        if self.pid is not None and not was_waiting:
-            self.flush(is_watched=False)
+        if not (self.is_corked or self._is_backed_up or self.pid is None):
+            self.flush()
 
-    def flush(self, *, is_watched: bool) -> None:
-        """`is_watched` says whether the selector waits for the socket to have room."""
+    def uncork(self) -> None:
+        """Send all that has gathered at once, so that a shared runner is woken only once."""
+        self.is_corked = False
+        if self._unsent and not (self._is_backed_up or self.pid is None):
+            self.flush()
+
+    def flush(self) -> None:
         unsent = self._unsent
         try:
             del unsent[: self._sock.send(unsent)]
@@ -107,7 +113,8 @@ class RunnerProcess:
             pass
         except OSError:
             unsent.clear()  # it has gone, as reading finds out
-        if bool(unsent) != is_watched and not self.hung_up.is_set():
+        if bool(unsent) != self._is_backed_up and not self.hung_up.is_set():
+            self._is_backed_up = bool(unsent)
             events = selectors.EVENT_READ | (selectors.EVENT_WRITE if unsent else 0)
             self._selector.modify(self.fileno(), events, self)
 

@@ -46,21 +46,23 @@ class RunnerReader:
         self._lock, self._wake, self._has_lapsed, self._echo = lock, wake, has_lapsed, echo
         self._readers, self._console = Threads(), Console()
 
-    def read(self, *, clears_alert: bool) -> None:
-        for key, events in self._pool.selector.select(0):
+    def read(self, *, clears_alert: bool) -> bool:
+        """Answers whether anything had come."""
+        for key, events in (ready := self._pool.selector.select(0)):
             runner: RunnerProcess | None = key.data
             if runner is None:
                 if clears_alert:
                     self._uplink.clear_alert()
                 continue
             if events & selectors.EVENT_WRITE:
-                runner.flush(is_watched=True)
+                runner.flush()
             # Its messages come first. It sends none while earlier output is still unread.
             self._read_messages(runner)
             if key.fd != runner.fileno():
                 while self._read_messages(runner):
                     pass
                 self._read_output(runner, key.fd)
+        return bool(ready)
 
     def send_logs(self, now: float) -> None:
         """Pass on the lines and the progress of the runs that take a while."""

@@ -28,6 +28,7 @@ from giveway.workers.runner_process import RunnerProcess
 from giveway.workers.runner_reader import RunnerReader
 from giveway.workers.uplink import Uplink
 
+_ROUNDS = 8  # of reading the runners, before the scheduler gets their reports
 _LINGER = 1.0  # seconds for which ticks go on, since waking the clock would delay a run
 
 
@@ -89,13 +90,18 @@ class SupervisedWorker:
 
     def take(self) -> list[Request]:
         with self.lock:
-            self._reader.read(clears_alert=True)
+            # Runners that come free take the runs that wait, whose ends then share one commit.
+            for _ in range(_ROUNDS):
+                if not (self._reader.read(clears_alert=True) and self.pool.has_waiting()):
+                    break
             self._taken_at = time.monotonic()
             unsent, self._uplink.unsent = self._uplink.unsent, []
             return unsent
 
     def hear(self, orders: list[Downstream]) -> None:
         with self.lock:
+            for runner in self.pool.shared:
+                runner.is_corked = True
             for order in orders:
                 if type(order) is Reply:
                     self._uplink.outbox.settle(order)
@@ -108,6 +114,8 @@ class SupervisedWorker:
                     if type(order) is not Look and (stale := pending.pop(order.run_id, None)):  # type: ignore[union-attr]
                         self.runs.hand_back(stale)
                     self.runs.obey(order)  # type: ignore[arg-type]
+            for runner in self.pool.shared:
+                runner.uncork()
             if self._uplink.unsent:
                 self._uplink.alert()
 
