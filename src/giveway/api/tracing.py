@@ -109,7 +109,9 @@ class Spans:
         """Send the spans that have ended, and wait for at most `seconds`."""
         self._flusher.flush(seconds)
 
-    def execution(self, execution: Execution, body: Callable[[], reports.Finish]) -> reports.Finish:
+    async def execution(
+        self, execution: Execution, body: Callable[[], Awaitable[reports.Finish]]
+    ) -> reports.Finish:
         order = execution.order
         attributes = {
             "giveway.run.id": order.run_id,
@@ -121,7 +123,7 @@ class Spans:
             lambda: self._under(order.run_id), order.run_id, lambda: execution.leaving is not None
         )
         with self._current(f"execute {order.flow}", attributes, parent) as span:
-            report = body()
+            report = await body()
             if report.status is Status.FAILED:
                 _fail(span, report.error or "")
             return report

@@ -37,8 +37,9 @@ class Branches:
 
     stop_error: type[Stopped] = _StoppedTask
 
-    def __init__(self, execution: Execution) -> None:
-        self.execution = execution
+    def __init__(self, execution: Execution, *, may_rest: bool = False) -> None:
+        """With `may_rest`, `run` may suspend, to give up its thread while the flow is idle."""
+        self.execution, self._may_rest = execution, may_rest
         self._loop = execution.runner.flow_loop()
         self.timers = FlowTimers(execution, self._loop, self._expect)
         self._main: asyncio.Task[Any] | None = None
@@ -54,7 +55,7 @@ class Branches:
         self._has_stopped = execution.in_declared_cleanup
         self._escaped: BaseException | None = None
 
-    def run(self, body: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+    async def run(self, body: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
         execution, loop = self.execution, self._loop
         entry = execution.scope.entry
         execution.branches = loop.selector.branches = self
@@ -62,12 +63,12 @@ class Branches:
         try:
             self._body = body()
             self._main = main = loop.create_task(_run_flow(self._body, execution))
-            self._run_until_done([main])
+            await self._run_until_done([main])
             while tasks := list(self._tasks):
                 for task in tasks:
                     if task not in self._past_the_stop:
                         task.cancel()
-                self._run_until_done(tasks)
+                await self._run_until_done(tasks)
             if execution.executor is not None:
                 execution.executor.shutdown()
         finally:
@@ -177,6 +178,8 @@ class Branches:
         paused_at = execution.epoch
         if not execution.report_waits(pause=pause):
             is_due = execution.has_news or execution.leaving is not None
+            if not is_due and timeout is None and self._may_rest and execution.runner.is_crowded():
+                return self._loop.wait_or_stop()
             return [] if is_due else selector.wait(timeout) or []
         while execution.pausing and execution.leaving is None and events is None:
             events = selector.wait(None)
@@ -186,7 +189,7 @@ class Branches:
         execution.await_resume()
         return events or []
 
-    def _run_until_done(self, tasks: Collection[asyncio.Task[Any]]) -> None:
+    async def _run_until_done(self, tasks: Collection[asyncio.Task[Any]]) -> None:
         left = {task for task in tasks if not task.done()}
 
         def on_done(task: asyncio.Task[Any]) -> None:
@@ -208,6 +211,7 @@ class Branches:
                     task.cancel()
             finally:
                 self.execution.scope.shield()
+            await self._loop.rest_if_idle()
 
     async def _await_unless_stopped(self, future: asyncio.Future[None]) -> None:
         try:

@@ -1,8 +1,9 @@
 """Executing a run: its flow's body, then its declared cleanups, then the report of its end."""
 
+import contextvars
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any
 
@@ -22,10 +23,26 @@ from giveway.workers.scope import CURRENT
 
 
 def execute(execution: Execution) -> None:
+    """Returns at the run's end, or when an async flow gives up the thread for a while."""
+    _advance(execution, _execute(execution), contextvars.Context())
+
+
+def _advance(
+    execution: Execution, rest: Coroutine[Any, None, None], context: contextvars.Context
+) -> None:
     execution.thread = threading.get_ident()
     try:
+        call_when_woken = context.run(rest.send, None)
+    except StopIteration:
+        return
+    go_on = partial(_advance, execution, rest, context)
+    call_when_woken(partial(execution.runner.threads.submit_or_queue, go_on))
+
+
+async def _execute(execution: Execution) -> None:
+    try:
         tracer, run = execution.code.tracer, partial(_run, execution)
-        report = run() if tracer is None else tracer.execution(execution, run)
+        report = await (run() if tracer is None else tracer.execution(execution, run))
     except BaseException as error:
         report = _failed(execution, error, hopeless=True)
     execution.over = True
@@ -47,7 +64,7 @@ def _last_report(execution: Execution, report: reports.Finish) -> reports.RunRep
     return report
 
 
-def _run(execution: Execution) -> reports.Finish:
+async def _run(execution: Execution) -> reports.Finish:
     params = execution.order.params or _recall(execution)
     if execution.stopped:
         execution.ask_to_clean_up()
@@ -56,11 +73,11 @@ def _run(execution: Execution) -> reports.Finish:
     LAST_WAIT.set("")
     try:
         if _needs_its_body(execution):
-            report = _run_body(execution, params)
+            report = await _run_body(execution, params)
         else:
             report = reports.Finish(execution.run_id, execution.epoch, Status.STOPPED)
         if execution.leaving is None and (owed := _owed(execution)):
-            report = _clean_up(execution, owed, report)
+            report = await _clean_up(execution, owed, report)
         return report
     finally:
         CURRENT.set(None)
@@ -86,7 +103,7 @@ def _needs_its_body(execution: Execution) -> bool:
     return any(execution.code.step_named(outcome.label) is None for outcome in setups)
 
 
-def _run_body(execution: Execution, params: str) -> reports.Finish:
+async def _run_body(execution: Execution, params: str) -> reports.Finish:
     code = execution.code
     try:
         body = code.bind(params)
@@ -94,7 +111,7 @@ def _run_body(execution: Execution, params: str) -> reports.Finish:
         return _failed(execution, error, hopeless=True)
     try:
         execution.check()
-        value = _in_event_loop(execution, body) if code.is_async else _exposed(execution, body)
+        value = await _in_loop(execution, body) if code.is_async else _exposed(execution, body)
     except BaseException as error:
         return _failed(execution, execution.fault or error, hopeless=execution.fault is not None)
     try:
@@ -114,10 +131,10 @@ def _exposed(execution: Execution, body: Callable[[], Any]) -> Any:
         execution.scope.shield()
 
 
-def _in_event_loop(execution: Execution, body: Callable[[], Any]) -> Any:
+def _in_loop(execution: Execution, body: Callable[[], Any]) -> Coroutine[Any, None, Any]:
     from giveway.workers.async_flows import Branches
 
-    return Branches(execution).run(body)
+    return Branches(execution, may_rest=True).run(body)
 
 
 def _owed(execution: Execution) -> list[Owed]:
@@ -132,7 +149,9 @@ def _owed(execution: Execution) -> list[Owed]:
     return sorted(owed, key=lambda each: -each.setup.seq)
 
 
-def _clean_up(execution: Execution, owed: list[Owed], report: reports.Finish) -> reports.Finish:
+async def _clean_up(
+    execution: Execution, owed: list[Owed], report: reports.Finish
+) -> reports.Finish:
     """Run every cleanup. One that fails makes a run fail that would have been done."""
     execution.fault, execution.in_declared_cleanup = None, True
     errors: list[BaseException] = []
@@ -151,7 +170,7 @@ def _clean_up(execution: Execution, owed: list[Owed], report: reports.Finish) ->
     if execution.stopped or report.status is Status.FAILED:
         execution.ask_to_clean_up(report)
     if any(each.cleanup.is_async for each in owed):
-        _in_event_loop(execution, run_all)
+        await _in_loop(execution, run_all)
     else:
         calls.complete(run_all())
     if not errors:

@@ -6,7 +6,8 @@ import asyncio
 import selectors
 import socket
 import threading
-from collections.abc import Callable, Mapping
+import types
+from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from giveway.workers.async_flows import Branches
 
 Events = list[tuple[selectors.SelectorKey, int]]
+
+_IDLE_AFTER = 0.05  # seconds
 
 
 class Selector(selectors.BaseSelector):
@@ -88,9 +91,27 @@ class EventLoop(asyncio.SelectorEventLoop):
     def __init__(self) -> None:
         self._ssock = self._csock = None
         self._last_time = 0.0
+        self._is_idle = False  # it has stopped, or is stopping, until it is woken
+        self._when_woken: list[Callable[[], None]] = []
         self.selector = Selector(super()._make_self_pipe)  # type: ignore[misc]
         super().__init__(self.selector)
         self.set_exception_handler(_report_unless_ending)
+
+    def wait_or_stop(self) -> Events:
+        """Wait for events. If only another thread can bring any, and none does soon, stop."""
+        if self.selector.system is not None:
+            return self.selector.wait(None) or []
+        if (events := self.selector.wait(_IDLE_AFTER)) is None:
+            self._is_idle = True
+            self.stop()
+        return events or []
+
+    @types.coroutine
+    def rest_if_idle(self) -> Generator[Callable[[Callable[[], None]], None], None, None]:
+        """After `wait_or_stop`, give up the thread until the loop is woken. See `attempt`."""
+        if self._is_idle:
+            yield self._call_when_woken
+            self._is_idle = False
 
     def time(self) -> float:
         self._last_time = super().time()
@@ -99,7 +120,7 @@ class EventLoop(asyncio.SelectorEventLoop):
     def call_soon(self, callback: Any, *args: Any, context: Any = None) -> asyncio.Handle:  # type: ignore[override]
         """Also from another thread, since a flow and its steps may share a client across loops."""
         handle = super().call_soon(callback, *args, context=context)
-        if self._thread_id not in (None, threading.get_ident()):  # type: ignore[attr-defined]
+        if self._is_idle or self._thread_id not in (None, threading.get_ident()):  # type: ignore[attr-defined]
             self._write_to_self()
         return handle
 
@@ -156,8 +177,22 @@ class EventLoop(asyncio.SelectorEventLoop):
     def _write_to_self(self) -> None:
         if self._csock is None:
             self.selector.wakeups.put(None)
+            self._end_rest()
         # The self-pipe may have been made since the line above.
         super()._write_to_self()  # type: ignore[misc]
+
+    def _call_when_woken(self, go_on: Callable[[], None]) -> None:
+        self._when_woken.append(go_on)
+        selector = self.selector
+        if self._ready or selector.system is not None or not selector.wakeups.empty():  # type: ignore[attr-defined]
+            self._end_rest()
+
+    def _end_rest(self) -> None:
+        try:
+            go_on = self._when_woken.pop()  # only one of two threads gets it
+        except IndexError:
+            return
+        go_on()
 
     def _calling_flow(self) -> Branches | None:
         """The branches of the flow whose own code is calling, if it runs on this loop."""

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+CROWDED_ABOVE = 1000  # runs. Below it a flow keeps its thread, to which its objects may be bound.
+
 
 class Link(Protocol):
     """The way to the scheduler."""
@@ -100,6 +102,10 @@ class Runner(ABC):
     def wait(self, queue: SimpleQueue[T]) -> T:
         """Block until another thread, or an order, puts something into the queue."""
         return queue.get()
+
+    def is_crowded(self) -> bool:
+        """Whether idle async flows should give up their threads, which are half their memory."""
+        return len(self._executions) > CROWDED_ABOVE
 
     def has_lapsed(self, execution: Execution) -> bool:
         """Whether the worker's lease has run out since the run was last known to be its own."""

@@ -2,7 +2,9 @@
 
 import contextvars
 import threading
+from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from queue import SimpleQueue
 
 Job = Callable[[], None]
@@ -13,6 +15,7 @@ _KEPT_IDLE = 128
 class Threads:
     def __init__(self) -> None:
         self._idle: list[SimpleQueue[Job | None]] = []
+        self._queued: deque[Job] = deque()
         self._closed = False
 
     def submit(self, job: Job) -> None:
@@ -22,6 +25,13 @@ class Threads:
             inbox: SimpleQueue[Job | None] = SimpleQueue()
             inbox.put(job)
             threading.Thread(target=self._work, args=(inbox,), name="giveway", daemon=True).start()
+
+    def submit_or_queue(self, job: Job) -> None:
+        """If the system has no further thread, the next that comes free takes the job."""
+        try:
+            self.submit(job)
+        except RuntimeError:
+            self._queued.append(job)
 
     def close(self) -> None:
         self._closed = True
@@ -33,6 +43,9 @@ class Threads:
             # A context of its own, so that one run's variables never reach the next.
             contextvars.Context().run(job)
             del job
+            with suppress(IndexError):
+                inbox.put(self._queued.popleft())
+                continue
             if self._closed or len(self._idle) >= _KEPT_IDLE:
                 return
             self._idle.append(inbox)

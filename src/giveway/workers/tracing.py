@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 class Tracer(Protocol):
     """Each call runs `body` inside a span, and answers what it answered."""
 
-    def execution(self, execution: Execution, body: Callable[[], Finish]) -> Finish: ...
+    async def execution(
+        self, execution: Execution, body: Callable[[], Awaitable[Finish]]
+    ) -> Finish: ...
 
     async def step(self, scope: Scope, body: Awaitable[ValueOrError]) -> ValueOrError: ...

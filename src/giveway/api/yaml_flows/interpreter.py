@@ -113,7 +113,7 @@ class Interpreter:
         if any(map(self._needs_event_loop, definition.steps)):
             from giveway.workers.async_flows import Branches
 
-            if (error := Branches(self._execution).run(self._overlap)) is not None:
+            if (error := calls.complete(Branches(self._execution).run(self._overlap))) is not None:
                 raise error
         else:
             for step in definition.steps:
