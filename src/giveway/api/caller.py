@@ -20,7 +20,7 @@ from giveway.common.values import digest
 from giveway.operations.client import Client
 from giveway.store import runs
 from giveway.store.database import Sql
-from giveway.workers import calls, outages
+from giveway.workers import calls, outages, ports
 from giveway.workers.execution import Execution
 from giveway.workers.scope import CURRENT
 
@@ -32,7 +32,7 @@ T = TypeVar("T")
 _SILENCE = 2.0  # seconds after which a wait that no worker can end says so
 
 
-def port(*, awaited: bool = False) -> calls.Port | None:
+def port(*, awaited: bool = False) -> ports.Port | None:
     """The way into the run, if this is a flow's own code. A step's is not: it is not replayed."""
     scope = CURRENT.get()
     if scope is None or scope.step is not None:
@@ -46,17 +46,17 @@ def port(*, awaited: bool = False) -> calls.Port | None:
             "not tell them apart. To overlap steps, write an `async def` flow and "
             "`await step.acall(...)`; or start child runs."
         )
-    return (awaited and execution.branches) or calls.Blocking(execution)
+    return (awaited and execution.branches) or ports.Blocking(execution)
 
 
-def waiting_port(call: str, *, awaited: bool) -> calls.Port | None:
+def waiting_port(call: str, *, awaited: bool) -> ports.Port | None:
     found = port(awaited=awaited)
     if found is not None and found.execution.branches is not None and not awaited:
         raise GivewayError(f"In an `async def` flow, use `await a{call}(...)` for `{call}(...)`.")
     return found
 
 
-def flow_port(call: str, *, awaited: bool) -> calls.Port:
+def flow_port(call: str, *, awaited: bool) -> ports.Port:
     found = waiting_port(call, awaited=awaited)
     if found is None:
         raise GivewayError(f"giveway.{call}() pauses a run, so only a flow's own code can call it.")
@@ -97,7 +97,7 @@ def send(client: Client, label: str, arguments: object, command: Change) -> Any:
     if inside is None:
         return client.send(command)
     _require_same_database(inside, client)
-    return calls.complete(calls.call(inside, label, arguments, command))
+    return ports.complete(calls.call(inside, label, arguments, command))
 
 
 async def asend(client: Client, label: str, arguments: object, command: Change) -> Any:
@@ -188,7 +188,7 @@ def _is_database_of(execution: Execution, client: Client) -> bool:
     return database.name == patiently(client, lambda: client.db.name)
 
 
-def _require_same_database(inside: calls.Port, client: Client) -> None:
+def _require_same_database(inside: ports.Port, client: Client) -> None:
     here = inside.execution.runner.database.name
     if not _is_database_of(inside.execution, client):
         raise GivewayError(

@@ -14,7 +14,7 @@ from giveway.api.current import Current
 from giveway.common import checks
 from giveway.common.checks import Seconds
 from giveway.common.errors import InvalidInput
-from giveway.workers import calls, shell, spawning
+from giveway.workers import calls, ports, shell, spawning
 from giveway.workers.code import StepCode, ValueOrError
 from giveway.workers.scope import CURRENT
 from giveway.workers.shell import Command
@@ -46,7 +46,7 @@ def sh(
     port = caller.port()
     if port is None:
         return _run(checked)
-    return _unwrap(calls.complete(calls.step(port, code, (checked,), {})))
+    return _unwrap(ports.complete(calls.step(port, code, (checked,), {})))
 
 
 @awaiting.required

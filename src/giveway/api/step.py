@@ -13,7 +13,7 @@ from giveway.common import checks
 from giveway.common.checks import Seconds
 from giveway.common.errors import InvalidInput
 from giveway.common.values import Codec
-from giveway.workers import calls
+from giveway.workers import calls, ports
 from giveway.workers.code import PLACES, StepCode
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class Step(Generic[P, R]):
         if port is None:
             return self.function(*args, **kwargs)
         value: R
-        value, error = calls.complete(
+        value, error = ports.complete(
             calls.step(port, *dispatching.reroute(port.execution, self, args, kwargs))
         )
         if error is not None:

@@ -15,7 +15,7 @@ from giveway.common.reports import WaitSpec
 from giveway.common.status import Role, WaitKind
 from giveway.common.values import Codec, digest
 from giveway.workers import calls
-from giveway.workers.calls import complete
+from giveway.workers.ports import complete
 from giveway.workers.scope import CURRENT, Interrupt
 
 T = TypeVar("T")

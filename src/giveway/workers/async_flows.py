@@ -17,7 +17,7 @@ from typing import Any
 from giveway.common import reports
 from giveway.common.errors import Stopped
 from giveway.common.outcomes import Outcome
-from giveway.workers import async_steps, calls, cleanup_blocks, interrupts
+from giveway.workers import async_steps, cleanup_blocks, interrupts, ports
 from giveway.workers.code import ValueOrError
 from giveway.workers.event_loop import Events
 from giveway.workers.execution import Execution
@@ -33,7 +33,7 @@ class _StoppedTask(Stopped, asyncio.CancelledError):
 
 
 class Branches:
-    """A `calls.Port`. The loop's selector calls `select` when no branch can run."""
+    """A `ports.Port`. The loop's selector calls `select` when no branch can run."""
 
     stop_error: type[Stopped] = _StoppedTask
 
@@ -122,7 +122,7 @@ class Branches:
         context = contextvars.copy_context()
 
         def job() -> None:
-            result = context.run(calls.run_exposed, scope, body)
+            result = context.run(ports.run_exposed, scope, body)
             self._loop.call_soon_threadsafe(ended.set_result, result)
 
         self.execution.runner.threads.submit(job)

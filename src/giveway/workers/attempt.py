@@ -14,7 +14,7 @@ from giveway.common.errors import GivewayError
 from giveway.common.outcomes import SETUP, Result
 from giveway.common.status import Status
 from giveway.common.values import digest
-from giveway.workers import calls, django_connections, failures
+from giveway.workers import calls, django_connections, failures, ports
 from giveway.workers.code import StepCode, next_attempt_in
 from giveway.workers.execution import Execution, Owed
 from giveway.workers.journal import LAST_CALL, LAST_WAIT
@@ -157,7 +157,7 @@ async def _clean_up(
     errors: list[BaseException] = []
 
     async def run_all() -> None:
-        port = execution.branches or calls.Blocking(execution)
+        port = execution.branches or ports.Blocking(execution)
         for setup, cleanup, result in owed:
             # The stored result stands for the argument, which the flow may have changed since.
             identity = digest((setup.label, setup.digest, setup.value))
@@ -172,7 +172,7 @@ async def _clean_up(
     if any(each.cleanup.is_async for each in owed):
         await _in_loop(execution, run_all)
     else:
-        calls.complete(run_all())
+        ports.complete(run_all())
     if not errors:
         return report
     execution.cleanup_error = errors[0]

@@ -29,7 +29,7 @@ from giveway.common.errors import GivewayError, InvalidInput
 from giveway.common.secrets import secret
 from giveway.common.stored import plain_json
 from giveway.common.values import Codec, digest
-from giveway.workers import calls
+from giveway.workers import calls, ports
 from giveway.workers.code import StepCode
 from giveway.workers.shell import ShellFailed
 from giveway.workers.shell_output import UnusableOutput, usable
@@ -82,7 +82,7 @@ def execute(flow: YamlFlow, stored_params: str) -> Any:
         return Beginning(flow.source.definition, flow.parameters.with_defaults(stored_params))
 
     code = StepCode(FIRST_STEP, begin, False, _BeginningCodec(Beginning, "The definition"))
-    return Interpreter(flow, calls.complete(_step(code))).run()
+    return Interpreter(flow, ports.complete(_step(code))).run()
 
 
 class Interpreter:
@@ -113,11 +113,11 @@ class Interpreter:
         if any(map(self._needs_event_loop, definition.steps)):
             from giveway.workers.async_flows import Branches
 
-            if (error := calls.complete(Branches(self._execution).run(self._overlap))) is not None:
+            if (error := ports.complete(Branches(self._execution).run(self._overlap))) is not None:
                 raise error
         else:
             for step in definition.steps:
-                calls.complete(self._do(step))
+                ports.complete(self._do(step))
         if definition.result is not None:
             return references.resolve(definition.result.value, self._sources)
         last = next((step for step in reversed(definition.steps) if step.kind in _WORK), None)
