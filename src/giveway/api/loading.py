@@ -49,6 +49,10 @@ class Loaded:
         if named:
             return named[0]
         message = str(unknown("flow", name, {flow.name for flow in flows}))
+        if self.broken:
+            message = message.replace(
+                f"named {name!r}", f"named {name!r} in the files that load", 1
+            )
         if any(name in app.steps for app in self.apps):
             message += f" {name!r} is a step, which only a flow can call."
         elif name.lower().endswith(_SUFFIXES):

@@ -1,6 +1,7 @@
 """Options that many commands take."""
 
 import json
+import math
 from typing import Annotated, Any
 
 import typer
@@ -83,8 +84,19 @@ Db = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print what the HTTP API would answer.")]
+
+
+def _number(seconds: float) -> float:
+    if math.isnan(seconds):
+        raise typer.BadParameter("nan is not a number of seconds.")
+    return seconds
+
+
 Grace = Annotated[
-    float, typer.Option(min=0, help="Seconds that steps get to finish after SIGTERM or Ctrl-C.")
+    float,
+    typer.Option(
+        min=0, callback=_number, help="Seconds that steps get to finish after SIGTERM or Ctrl-C."
+    ),
 ]
 Logging = Annotated[
     LogFormat,

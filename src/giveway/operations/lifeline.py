@@ -20,6 +20,7 @@ class Lifeline:
     def __init__(self) -> None:
         self._sock = socket.socket(fileno=int(os.environ.pop(VARIABLE)))
         self._sock.set_inheritable(False)
+        self._sock.setblocking(True)
         threading.Thread(target=self._watch, name="giveway-lifeline", daemon=True).start()
 
     def report(self, kind: str) -> None:

@@ -101,6 +101,7 @@ class RunFolder:
                 if isinstance(error, FileNotFoundError | ConnectionError):
                     return None
                 raise
+        connection.setblocking(True)  # whatever `socket.setdefaulttimeout` the program has called
         return connection
 
 

@@ -67,6 +67,18 @@ class Tee:
         for line in lines:
             self.write(line)
 
+    def flush(self) -> None:
+        if (scope := current_scope()) is not None:
+            scope.execution.flush_log(scope.step, self._source)
+        self.stream.flush()
+
+    def __enter__(self) -> "Tee":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """It stays open, for the runs that follow."""
+        self.flush()
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self.stream, name)
 

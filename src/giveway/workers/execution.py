@@ -17,7 +17,7 @@ from giveway.workers import cleanup_blocks, interrupts
 from giveway.workers.code import FlowCode, StepCode
 from giveway.workers.journal import Journal
 from giveway.workers.log_buffer import LogBuffer
-from giveway.workers.messages import URGENCY, End
+from giveway.workers.messages import URGENCY, End, Printed
 from giveway.workers.scope import Scope, Unwind
 from giveway.workers.stored_waits import Shifted, Signature
 
@@ -254,6 +254,13 @@ class Execution:
         self.open_log().write(step, source, text)
         if self.runner.sends_lines_at_once:
             self.send_log(final=False)
+
+    def flush_log(self, step: str | None, source: str) -> None:
+        """Hand over the beginning of a line, which a crash would lose otherwise."""
+        if self.log is not None and self.runner.sends_lines_at_once:
+            with self._sending:
+                if text := self.log.take_unfinished(step, source):
+                    self.runner.tell(Printed(self.run_id, self.epoch, step, source, text))
 
     def show_progress(self, done: float, total: float | None) -> None:
         self.runner.show_progress(self, done, total)

@@ -43,7 +43,11 @@ class LogBuffer:
         """Add lines from a runner's own buffer."""
         with self._lock:
             for line in lines:
-                self._add(line.step, line.source, secrets.mask(line.text))
+                self._split(line.step, line.source, secrets.mask(line.text) + "\n")
+
+    def take_unfinished(self, step: str | None, source: str) -> str:
+        with self._lock:
+            return self._unfinished.pop((step, source), "")
 
     def take(self, *, final: bool) -> tuple[list[LogLine], str | None]:
         """New lines, and the activity if it has changed. `final` takes unfinished lines too."""

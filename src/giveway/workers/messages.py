@@ -169,6 +169,18 @@ class Interrupted(Message):
     """An exception was thrown into the runner's code, so it must not be used again."""
 
 
+class ThreadsLeft(Message):
+    """The run has left threads that are still at work, so the runner must take no other."""
+
+
+class Printed(reports.RunReport):
+    """Output that has been flushed in the midst of a line."""
+
+    step: str | None
+    source: str
+    text: str
+
+
 class Released(reports.RunReport):
     """The execution has ended with nothing to report."""
 
@@ -191,6 +203,8 @@ FromRunner = (
     | StepTerms
     | StepOver
     | Interrupted
+    | ThreadsLeft
+    | Printed
     | Released
 )
 

@@ -130,7 +130,7 @@ class Pool:
     def free(self, runner: RunnerProcess) -> None:
         """The runner has no run any more."""
         runner.idle_since = now = time.monotonic()
-        if runner.is_retiring or runner.is_interrupted:
+        if runner.is_retiring or runner.is_interrupted or runner.has_threads_left:
             self.dismiss(runner)
         elif runner.kind is Kind.PROCESS and not runner.is_ending:
             runners = self._of[runner.template]
@@ -158,7 +158,7 @@ class Pool:
         if runner.is_interrupted:
             self._end(runner, KILL_AFTER / 2, KILL_AFTER)
         else:
-            self._end(runner, TIDYING, None)
+            self._end(runner, IDLE_SECONDS if runner.has_threads_left else TIDYING, None)
 
     def kill(self, runner: RunnerProcess) -> None:
         runner.was_killed |= not runner.hung_up.is_set()

@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn, Protocol, TextIO
 
 from giveway.common import secrets
 from giveway.workers import capture, django_connections, failures, spawning
@@ -19,6 +19,7 @@ from giveway.workers.code import FlowCode
 from giveway.workers.guardian import MARKS
 from giveway.workers.inheritance import Inheritance
 from giveway.workers.messages import Deliver, EventRow, Heard, Ping, Pong, Ready, Secret, Setup
+from giveway.workers.process_state import threads_left
 from giveway.workers.progress_file import ProgressFile
 from giveway.workers.runner import Runner
 from giveway.workers.shared_runner import SharedRunner
@@ -26,6 +27,8 @@ from giveway.workers.solo_runner import SoloRunner
 from giveway.workers.supervisor_link import SupervisorLink
 
 DESCRIPTORS = 6  # its socket, its progress file, and both ends of a pipe for each output stream
+
+_replaced_streams: list[TextIO] = []
 
 
 class UsersCode(Protocol):
@@ -121,10 +124,17 @@ def _tell_secret(link: SupervisorLink, pid: int, name: str, value: str) -> None:
 def _redirect_output(pipes: Sequence[int]) -> None:
     for number, name, pipe in zip((1, 2), capture.STREAMS, pipes, strict=True):
         if isinstance(tee := getattr(sys, name), capture.Tee):
-            console = os.dup(number)
-            tee.console = open(console, "w", 1, tee.encoding, "backslashreplace")  # noqa: PTH123, SIM115
+            tee.console = _line_buffered(os.dup(number), tee.encoding)
         os.dup2(pipe, number)
         os.close(pipe)
+        if isinstance(tee, capture.Tee):
+            # The old stream may try to seek in the pipe, and would close it if it were freed.
+            _replaced_streams.append(tee.stream)
+            tee.stream = _line_buffered(number, tee.encoding)
+
+
+def _line_buffered(fd: int, encoding: str) -> TextIO:
+    return open(fd, "w", 1, encoding, "backslashreplace", closefd=False)
 
 
 def _deliver(code: UsersCode, runner: SoloRunner, worker_id: str, order: Deliver) -> None:
@@ -140,6 +150,8 @@ def _deliver(code: UsersCode, runner: SoloRunner, worker_id: str, order: Deliver
 
 def _tidy_up(code: UsersCode, inherited: Inheritance, runner: Runner) -> None:
     """Do what the end of a program would, but for the exit handlers that the import has set."""
+    for thread in threads_left():
+        thread.join()
     closing = threading.Thread(target=runner.closing.close, daemon=True)
     closing.start()
     inherited.flush_files(own_too=True)

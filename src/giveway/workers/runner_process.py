@@ -57,6 +57,7 @@ class RunnerProcess:
         self.on_heard: Callable[[str | None], None] | None = None  # while it calls a subscriber
         self.is_retiring = False  # it takes nothing more
         self.is_interrupted = False
+        self.has_threads_left = False
         self.is_ending = False
         self.is_corked = False  # messages gather until `uncork`
         self.was_killed = False

@@ -25,6 +25,7 @@ from giveway.workers.uplink import Uplink
 log = logging.getLogger("giveway")
 
 _LAST_READS = 64  # of a dead runner's socket and pipes
+_FOR_THE_SUPERVISOR = (messages.StepTerms, messages.StepOver, messages.Released, messages.Printed)
 
 
 class RunnerReader:
@@ -134,6 +135,9 @@ class RunnerReader:
         if type(report) is reports.Notes and runner.kind is Kind.PROCESS:
             assignment.open_log().extend(report.lines)
             return
+        if type(report) is messages.Printed:
+            assignment.open_log().write(report.step, report.source, report.text)
+            return
         if assignment.log is not None:
             self._send_log(assignment, is_tick=False)
         if isinstance(report, reports.Finish | reports.HandBack | messages.Released):
@@ -150,7 +154,7 @@ class RunnerReader:
             self._pass_on(runner, seq, report)
 
     def _pass_on(self, runner: RunnerProcess, seq: int, report: Any) -> None:
-        if not isinstance(report, messages.StepTerms | messages.StepOver | messages.Released):
+        if not isinstance(report, _FOR_THE_SUPERVISOR):
             self._uplink.report(report, partial(_answer, runner, seq) if seq else None)
 
     def _step_ended(self, assignment: Assignment, name: str) -> None:
@@ -192,6 +196,8 @@ class RunnerReader:
             secrets.guard(message.name, message.value)
         elif type(message) is messages.Interrupted:
             runner.is_interrupted = True
+        elif type(message) is messages.ThreadsLeft:
+            runner.has_threads_left = True
         elif type(message) is messages.Pong:
             runner.pinged_at = None
         elif type(message) is messages.Heard and runner.on_heard is not None:

@@ -10,7 +10,6 @@ import contextvars
 import os
 import select
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Coroutine
@@ -24,7 +23,8 @@ from giveway.common import reports
 from giveway.workers import attempt, capture, interrupts
 from giveway.workers.execution import Execution
 from giveway.workers.guardian import MARKS, mark_of_run
-from giveway.workers.messages import ATTENTION, Interrupted, Setup
+from giveway.workers.messages import ATTENTION, Interrupted, Setup, ThreadsLeft
+from giveway.workers.process_state import ProcessState, threads_left
 from giveway.workers.progress_file import ProgressFile
 from giveway.workers.runner import Runner
 from giveway.workers.scope import Scope
@@ -64,8 +64,8 @@ class SoloRunner(Runner):
 
     def serve(self, after_each: Callable[[], None]) -> None:
         """Do what the supervisor orders, until it hangs up."""
-        state = _ProcessState()
         signal.signal(ATTENTION, self._on_signal)
+        state = ProcessState()
         with suppress(EOFError):
             while True:
                 contextvars.Context().run(self.wait(self._jobs))
@@ -81,6 +81,8 @@ class SoloRunner(Runner):
     def ended(self, execution: Execution, report: reports.RunReport | None) -> None:
         if execution.scope.was_interrupted:
             self._report_interrupt()
+        elif threads_left():
+            self.tell(ThreadsLeft())
         self._execution = None
         self._progress.clear()
         super().ended(execution, report)
@@ -168,32 +170,3 @@ class SoloRunner(Runner):
             deadline = time.monotonic() + _OUTPUT_PATIENCE
             while self._unread.poll(0) and time.monotonic() < deadline:
                 time.sleep(_FRESH / 10)
-
-
-class _ProcessState:
-    """What a run may change in its process, as the flows' import has left it."""
-
-    def __init__(self) -> None:
-        self._folder = os.getcwd()  # noqa: PTH109
-        self._variables = dict(os.environb)
-        self._streams = sys.stdout, sys.stderr
-        self._umask = os.umask(0o077)
-        self.restore()
-
-    def restore(self) -> None:
-        try:  # noqa: SIM105 - on the path of every run
-            os.chdir(self._folder)
-        except OSError:
-            pass
-        os.umask(self._umask)
-        signal.alarm(0)
-        sys.stdout, sys.stderr = self._streams
-        # Going through `os.environ` converts every variable, which takes longer than a short run.
-        variables = os.environb._data  # type: ignore[attr-defined]
-        self._variables[_MARKS] = variables.get(_MARKS, b"")  # the next run sets its own
-        if variables != self._variables:
-            os.environb.clear()
-            os.environb.update(self._variables)
-
-
-_MARKS = MARKS.encode()

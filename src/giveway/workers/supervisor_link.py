@@ -20,6 +20,7 @@ from giveway.workers.messages import TO_RUNNER, FromRunner, Read, RunnerRequest
 class SupervisorLink:
     def __init__(self, sock: socket.socket) -> None:
         self._sock = sock
+        sock.setblocking(True)  # whatever `socket.setdefaulttimeout` the flows have called
         self._readable = select.poll()
         self._readable.register(sock, select.POLLIN)
         self._unframer = wire.Unframer(TO_RUNNER)

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _FRAME = 0.1  # seconds
 _PATIENCE = 0.5  # seconds without news before the reason is asked for; the answer lasts as long
+_WORKER_START = 10.0  # seconds for which the worker that is brought along may still be importing
 
 
 class _RunnerWorker:
@@ -103,6 +104,7 @@ class _Reasons:
         self._family = family
         self._reason: str | None = None
         self._next_look = time.monotonic() + _PATIENCE
+        self._worker_due = time.monotonic() + _WORKER_START
 
     def current(self, *, has_news: bool) -> str | None:
         live, now = self._family.live_roots(), time.monotonic()
@@ -112,8 +114,10 @@ class _Reasons:
             self._reason, self._next_look = self._ask(live[0].id), now + _PATIENCE
         return self._reason
 
-    def _ask(self, run_id: int) -> str:
+    def _ask(self, run_id: int) -> str | None:
         why = self._family.client.send(Explain(run_id))
+        if why["cause"] == "no_worker" and time.monotonic() < self._worker_due:
+            return None
         parts = [why["summary"], question_in(self._family.client, why), why["advice"]]
         return "\n".join(map(output.one_line, filter(None, parts)))
 

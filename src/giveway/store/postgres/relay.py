@@ -28,6 +28,7 @@ class Relay(Exchange):
 
     def tunnel_to(self, holder: str) -> socket.socket:
         theirs, ours = socket.socketpair()
+        theirs.setblocking(True)
         tunnel_id = (holder, next(self._numbers))
         self.submit(lambda: self.add(tunnel_id, ours, is_new=True))
         return theirs
