@@ -39,7 +39,7 @@ CAUSES = {
     "HTTP body, depth": "recursion",
     "webhook, bytes": "limit of 16 MiB",
     "webhook, items": "over 2,000,000 values",
-    "webhook, depth": "recursion",
+    "webhook, depth": "nested too deeply",
 }
 
 

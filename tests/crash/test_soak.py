@@ -13,7 +13,9 @@ def test_the_log_and_memory_stay_bounded_under_overlapping_readers_and_a_stalled
     *samples, summary = soak(seconds=2, rate=60, ballast=2**19, samples=4, at_least=120)
     assert summary["database_mib"] > 50
     assert max(sample["wal_mib"] for sample in samples) < 40
-    assert sum(summary["memory_mib"]) - sum(samples[0]["memory_mib"]) < 50
+    # Each process by itself, since runners are added and warm up.
+    pairs = zip(samples[0]["memory_mib"], summary["memory_mib"], strict=False)
+    assert max(last - first for first, last in pairs) < 35
 
 
 @pytest.mark.on("sqlite")

@@ -1,6 +1,7 @@
 """A deploy that adds, removes or changes a wait gives a live wait's own end, or a mismatch."""
 
 import asyncio
+import inspect
 import random
 import time
 from contextlib import suppress
@@ -32,7 +33,7 @@ def deploy(app, harness):
         async def awaiting():
             return await bodies[-1]()
 
-        is_async = asyncio.iscoroutinefunction(before)
+        is_async = inspect.iscoroutinefunction(before)
         run = app.flow(name="flow")(awaiting if is_async else lambda: bodies[-1]()).start()
         harness.advance(DAY)
         meanwhile(run)

@@ -88,6 +88,8 @@ def _params(parameters: Parameters, body: bytes) -> str:
         value = json.loads(checks.uncrowded(body).decode("utf-8-sig"))
     except InvalidInput:
         raise
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise InvalidInput("The body is nested too deeply.") from None
+    except ValueError as error:
         raise InvalidInput(f"The body cannot be read as parameter {name!r}: {error}.") from None
     return parameters.from_json({name: value})
