@@ -50,6 +50,9 @@ class Visit:
     def write_log(self, step: str | None, source: str, text: str) -> None:
         self._post("note", source, text)
 
+    def flush_log(self, step: str | None, source: str) -> None:
+        pass  # `write_log` keeps nothing back
+
     def show_progress(self, done: float, total: float | None) -> None:
         self._post("progress", done, total)
 
