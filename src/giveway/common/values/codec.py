@@ -129,6 +129,10 @@ class Codec:
 
     def check_json(self, text: str) -> str:
         """As `dump`, for a value that arrives as JSON."""
+        if self._is_loose:
+            # pydantic's parser builds a tree first, which takes several times the value's memory.
+            with suppress(ValueError, RecursionError):  # `load` then names the cause, or takes NaN
+                return self._to_json(self.adapter.validator.validate_python((_decode(text),)))
         return self._to_json((self.load(text),))
 
     def schema(self) -> dict[str, Any]:
