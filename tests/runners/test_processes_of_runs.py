@@ -117,7 +117,6 @@ def test_plain_calls_share_one_loop_for_their_steps(app):
     assert loops[0] is loops[1] and loops[0].is_running()
 
 
-@pytest.mark.on()
 def test_a_replay_holds_one_large_result_at_a_time(place):
     place.use(FLOWS).work()
     run = place.start("exporting")

@@ -12,7 +12,6 @@ BINARY = "printf 'ok \\377'"
 NOT_TEXT = "cannot be used: it is not UTF-8 text at byte 3"
 
 
-@pytest.mark.on()
 def test_a_million_lines_come_back_whole(app):
     @app.flow
     def count() -> bool:
