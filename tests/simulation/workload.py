@@ -120,6 +120,8 @@ class Workload:
         if roll < (0.7 if execution.forced else 0.4 if execution.cleaning else 0.15):
             status = Status.STOPPED if execution.halted else Status.FAILED
             error, rest = self.rng.choice([(None, None), ("Again", None), ("Again", 5)])
+            if error and roll < 0.1:
+                error = "Oops"  # A failed run whose cleanup goes well reports its own error again.
             worker.end_execution(execution, reports.Finish, status, None, error, rest)
         elif roll > 0.85:
             start = replace(self._new_runs(), detached=True)

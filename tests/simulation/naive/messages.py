@@ -154,7 +154,9 @@ def _clean_up(world, run, body):
         return
     if not run.cleaning:
         run.cleaning = run.needs_unwind = True
-    runs.stop(world, [run], "failed")
+    if not run.ending:
+        runs.stop(world, [run], "failed")
+        run.error = body.error
     if run.forced or world.children(run):
         runs.stop_executing(world, run)
         runs.reap(world)
@@ -207,7 +209,7 @@ def _while_executing(world, run, body):
             _clean_up(world, run, body)
         case reports.Finish():
             if not _tries_again(run, body):
-                if run.cleaning and body.error:
+                if run.cleaning and body.error and body.error != run.error:
                     world.notices.append((run.id, "cleanup_failed"))
                 runs.finish(world, run, str(body.status))
             else:

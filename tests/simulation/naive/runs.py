@@ -155,7 +155,7 @@ def stop(world, runs, ending="stopped", force=False):
 def _mark_stopping(world, run, ending, with_parent):
     if not run.ending:
         run.ending, run.with_parent, run.due, run.waits = ending, with_parent, False, {}
-        run.process_deaths = 0
+        run.process_deaths, run.error = 0, None
         if run.needs_unwind and not (run.worker or run.cleanup_declared or world.workers_for(run)):
             skip_cleanup(world, run)
         for child in world.children(run):

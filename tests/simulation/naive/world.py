@@ -51,6 +51,7 @@ class Run:
     released: bool = False
     due: bool = False
     ending: str | None = None
+    error: str | None = None  # the one that its code reported as the cause of its ending
     with_parent: bool = False
     ended: bool = False
     epoch: int = 0
