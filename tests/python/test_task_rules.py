@@ -253,6 +253,7 @@ def test_a_plan_skips_a_cancelled_step_whose_run_is_stopped(app, harness):
     assert run.result() == ["B"]
     assert plan.is_done and one_after_another(first.run, second.run)
     assert "its task was cancelled by" in first.run.info()["stop_reason"]
+    assert f"giveway task reopen {first.id}" in first.run.why().advice
     for refused in (first.dispatch, first.run.retry):
         with pytest.raises(giveway.Refused, match=r"is cancelled\. Reopen it"):
             refused()

@@ -6,6 +6,7 @@ import pytest
 from support.waiting import reaches
 
 import giveway
+from giveway.operations import views
 from giveway.testing import Harness
 
 
@@ -79,6 +80,9 @@ def test_queues_keys_and_labels_take_expressions_and_a_task_is_read_once(app, fl
         ("merge-fix", {"shop": "birch", "of": str(task.id)}),
         ("merge-none", {"shop": "acme", "of": str(plain.id)}),
     ]
+    read = app.context().read
+    assert read(views.flows.get, "default", "main")["queue"] == "{{a}}-{shop}"
+    assert "main" not in read(views.flows.known_names)[1]
 
 
 def test_other_shells_and_which_errors_are_retried(flow, log):

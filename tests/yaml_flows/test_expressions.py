@@ -59,10 +59,20 @@ def test_what_expressions_mean(flow):
         ("params.count[1:]", "':' has no meaning"),
         ("params.count = 1", "Compare with =="),
         ("params.count == big", "text in quotes"),
+        ("params.data.keys()", "An operator is missing"),
+        ("(1, 2)", "Write a list as"),
+        ("length(1, 2)", "takes 1 argument"),
+        ("1 if true", "a if condition else b"),
+        ("1 == 'a' params.count", "params.count is out of place"),
+        ("[1 2]", "a comma is missing"),
+        ("1 ==", "missing at its end"),
+        ("1 == (2", "missing at its end"),
+        ('"' + '\\"' * 60_000, "1000 characters"),
         ("(" * 11 + "1" + ")" * 11, "10 levels"),
         ("!" * 151 + "1", "150 words"),
         (repr("x" * 1000), "1000 characters"),
     ],
+    ids=lambda text: text[:30],
 )
 def test_other_syntax_is_refused_when_the_file_is_read(load, text, message):
     (error,) = load(main=returning(text)).broken.values()
@@ -75,14 +85,8 @@ def test_python_is_out_of_reach_and_a_wrong_value_is_an_error(app, load):
         "(params.data).get": "has nothing at 'get'",
         "[1].append": "has nothing at 'append'",
         "(1 == 1).real": "has nothing at 'real'",
-        "params.data.keys()": "An operator is missing",
         "params.data.itmes == null": "has nothing at 'itmes'",
         "params.data < 1": "comes first",
-        "(1, 2)": "Write a list as",
-        "length(1, 2)": "takes 1 argument",
-        "1 if true": "a if condition else b",
-        "1 == 'a' 2": "2 is out of place",
-        "1 ==": "missing at its end",
     }
     loaded = load(**{f"f{n}": returning(text) for n, text in enumerate(problems)})
     with app.worker():
@@ -98,9 +102,37 @@ def test_an_expression_has_a_time_limit_that_continue_on_error_does_not_hide(flo
         main()
 
 
-def test_the_words_order_is_checked_by_check_and_not_by_a_start(site):
-    site.write("flows/main.yaml", "steps:\n- run: touch ran\n- run: a\n  if: 1 == (2")
-    assert "flows/main.yaml, line 4: In `1 == (2`" in site.cli("check", expect=1).stderr
+def test_the_time_limit_ends_the_search_of_a_long_list(flow, monkeypatch):
+    monkeypatch.setattr(evaluator, "MAX_SECONDS", 0.01)
+    main = flow("params: {all: {type: array}}\nsteps: [sleep: 0]\nresult: ${{ 'x' in params.all }}")
+    with pytest.raises(giveway.RunFailed, match="It takes more than"):
+        main(all=[0] * 50_000)
+
+
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [
+        ("cwd: ${{ steps.tree }}", "It is null, so the command has no `cwd`"),
+        ("cwd: ./${{ steps.tree }}", "It is null, so the command has no `cwd`"),
+        (r"""env: {A: '${{ "\ud800" }}'}""", "The variable A holds .* no program can be given"),
+    ],
+)
+def test_a_command_does_not_run_with_a_value_that_it_cannot_use(flow, log, key, message):
+    main = flow(f"""
+        params: {{folder: {{default: null}}}}
+        steps:
+          - {{run: echo first >> log, cwd: "${{{{ params.folder }}}}"}}
+          - {{name: tree, run: mktemp -d, if: false}}
+          - run: echo second >> log
+            {key}
+    """)
+    with pytest.raises(giveway.RunFailed, match=message):
+        main()
+    assert log() == ["first"]
+
+
+def test_a_start_checks_expressions_without_importing_the_evaluator(site):
+    site.write("flows/main.yaml", "steps:\n- run: a\n  if: 1 == 2")
     command = [sys.executable, "-X", "importtime", "-m", "giveway", "start", "main"]
     done = subprocess.run(command, cwd=site.folder, env=site.env, capture_output=True, text=True)
     assert done.returncode == 0 and "yaml_flows" in done.stderr and "jinja2" not in done.stderr

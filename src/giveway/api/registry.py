@@ -169,7 +169,7 @@ class Registry(AppBase):
     def catalog(self) -> Catalog:
         specs = [flow.spec for flow in self.flows.values()]
         # A flow's own queue has one slot, unless the flow or `queue` gives it another number.
-        slots = {spec.name: 1 for spec in specs if spec.queue is None}
+        slots = {spec.name: 1 for spec in specs if not (spec.queue or spec.queue_template)}
         slots |= {spec.queue or spec.name: spec.slots for spec in specs if spec.slots is not None}
         queues = {name: QueueSpec(self.project, name, count) for name, count in slots.items()}
         return Catalog(

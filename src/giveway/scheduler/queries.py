@@ -57,6 +57,8 @@ def explain(uow: UnitOfWork, command: Explain) -> why.Why:
     task = uow.state.tasks.get(ended.task_id or 0)
     if status is Status.DONE and task is not None:
         why.mention_open_task(uow.state, found, task)
+    elif task is not None and task.cancelled:
+        found.advice = f"To run it again, first run `giveway task reopen {task.id}`."
     return late_runs.explained(found, ended.run.deadline)
 
 

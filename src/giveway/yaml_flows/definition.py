@@ -99,7 +99,8 @@ class Definition(Struct, omit_defaults=True):
     result: YamlValue | None = None
     final_steps: list[StepDefinition] = []
     shell: str | None = None
-    # Runs of earlier versions name a wait by its kind, and tell no configs of a dispatcher apart.
+    # Runs of earlier versions name a wait by its kind, tell no configs of a dispatcher apart, and
+    # may have a null `cwd`.
     uses_paths: bool = False
 
     def every_step(self) -> Iterator[PlacedStep]:

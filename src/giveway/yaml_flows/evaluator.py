@@ -9,21 +9,16 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any, NoReturn
 
-from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError, nodes
+from jinja2 import StrictUndefined, TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from giveway.common.errors import InvalidInput
-from giveway.common.wording import counted
-from giveway.yaml_flows import expressions, operators
-from giveway.yaml_flows.expressions import FUNCTIONS, Expression, FlowMistake, Reference
+from giveway.yaml_flows import operators
+from giveway.yaml_flows.expressions import Expression, FlowMistake, Reference
 from giveway.yaml_flows.scope import Scope
 
 MAX_SECONDS = 2.0  # of CPU time
-
-_PLAIN_NODES = (
-    *(nodes.Name, nodes.List, nodes.Getitem, nodes.Compare, nodes.Operand),
-    *(nodes.And, nodes.Or, nodes.Not),
-)
+_ITEMS_AT_ONCE = 1000  # A search of a list looks at the clock after this many.
 
 
 class _Evaluation:
@@ -38,6 +33,13 @@ class _Evaluation:
 
     def call(self, function: Callable[..., Any], *operands: object) -> "_Operand":
         return _Operand(self, self.apply(function, *operands))
+
+    def contains(self, whole: Any, part: Any) -> bool:
+        if not isinstance(whole, list):
+            return operators.contains(whole, part)
+        starts = range(0, len(whole), _ITEMS_AT_ONCE)
+        pieces = (_Operand(self, whole[at : at + _ITEMS_AT_ONCE]) for at in starts)
+        return any(self.apply(operators.contains, it, _Operand(self, part)) for it in pieces)
 
     def look_up(self, reference: Reference) -> "_Operand":
         return self.call(lambda: self.scope.look_up(reference))
@@ -59,7 +61,9 @@ class _Operand:
     __le__ = _operator(lambda a, b: operators.order(a, b) <= 0)
     __gt__ = _operator(lambda a, b: operators.order(a, b) > 0)
     __ge__ = _operator(lambda a, b: operators.order(a, b) >= 0)
-    __contains__ = _operator(operators.contains)
+
+    def __contains__(self, part: object) -> bool:
+        return self.evaluation.contains(self.value, _unwrapped(part))
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
@@ -79,14 +83,18 @@ _SANDBOX.globals, _SANDBOX.filters, _SANDBOX.tests = {}, {}, {}
 
 def evaluate(expression: Expression, scope: Scope) -> Any:
     evaluation = _Evaluation(scope)
-    functions: dict[str, Callable[..., Any]] = {**operators.FUNCTIONS, "fromJSON": scope.from_json}
+    functions: dict[str, Callable[..., Any]] = {
+        **operators.FUNCTIONS,
+        "contains": evaluation.contains,
+        "fromJSON": scope.from_json,
+    }
     variables: dict[str, object] = {
         **{name: partial(evaluation.call, it) for name, it in functions.items()},
         **{name: _Operand(evaluation, it) for name, it in expression.literals.items()},
         **{name: partial(evaluation.look_up, it) for name, it in expression.references.items()},
     }
     try:
-        return _unwrapped(compiled(expression.text)(**variables))
+        return _unwrapped(compiled(expression.code)(**variables))
     except FlowMistake:
         raise
     except InvalidInput as error:
@@ -96,38 +104,8 @@ def evaluate(expression: Expression, scope: Scope) -> Any:
 
 
 @lru_cache(1024)
-def compiled(text: str) -> Callable[..., Any]:
-    """Compile an expression, or raise `FlowMistake` if its words are in no valid order."""
-    expression = expressions.read(text)
-    try:
-        for output in _SANDBOX.parse(f"{{{{ {expression.code} }}}}").find_all(nodes.Output):
-            for node in output.find_all(nodes.Node):
-                if problem := _problem_with(node, expression):
-                    raise expression.mistake(problem)
-        return _SANDBOX.compile_expression(expression.code, undefined_to_none=False)
-    except TemplateSyntaxError as error:
-        met = (error.message or "").partition(", expected")[0].split("'")[-2:-1]
-        word = expression.words.get(met[0], met[0]) if met else "}"
-        is_end = word.startswith(("}", "end of"))
-        problem = "Something is missing at its end." if is_end else f"{word} is out of place."
-        raise expression.mistake(problem) from None
-    except (RecursionError, SyntaxError):
-        raise expression.mistake("It is nested too deeply.") from None
-
-
-def _problem_with(node: nodes.Node, expression: Expression) -> str | None:
-    if isinstance(node, nodes.Call):
-        name = node.node.name if isinstance(node.node, nodes.Name) else ""
-        count = 0 if name in expression.references else FUNCTIONS.get(name)
-        if count is None:
-            return "An operator is missing before a bracket."
-        return None if len(node.args) == count else f"{name} takes {counted(count, 'argument')}."
-    if isinstance(node, nodes.CondExpr):
-        return None if node.expr2 else "Expected `a if condition else b`."
-    if isinstance(node, nodes.Name):
-        is_known = node.name in expression.words or node.name in FUNCTIONS
-        return None if is_known else f"A value is missing before `{node.name}`."
-    return None if isinstance(node, _PLAIN_NODES) else "Write a list as [a, b]."
+def compiled(code: str) -> Callable[..., Any]:
+    return _SANDBOX.compile_expression(code, undefined_to_none=False)
 
 
 def _unwrapped(value: object) -> Any:

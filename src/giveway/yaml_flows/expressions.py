@@ -9,14 +9,14 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from giveway.common.errors import InvalidInput, unknown
-from giveway.yaml_flows import github
+from giveway.yaml_flows import github, grammar
+from giveway.yaml_flows.grammar import FUNCTIONS
 
 MAX_LENGTH = 1000  # characters
 MAX_WORDS = 150
 MAX_DEPTH = 10  # of brackets
 
 ROOTS = ("params", "steps", "failed", "errors", "previous", "item", "round", "task", "run")
-FUNCTIONS = {"contains": 2, "startsWith": 2, "endsWith": 2, "fromJSON": 1, "length": 1}
 
 QUOTED = r"""'(?:[^']|'')*+'|"(?:[^"\\]|\\.)*+\""""
 _PART = re.compile(rf"\.([\w-]+)|\[\s*(?:({QUOTED})|(-?[0-9]{{1,9}}))\s*\]")
@@ -75,7 +75,7 @@ class Expression(NamedTuple):
 
 @lru_cache(4096)
 def read(text: str) -> Expression:
-    """Split an expression into its words, and refuse any that is not allowed."""
+    """Split an expression into its words, and refuse any that is not allowed or out of place."""
     text = text.strip()
     if not 0 < len(text) <= MAX_LENGTH:
         raise FlowMistake(f"An expression has from 1 to {MAX_LENGTH} characters, not {len(text)}.")
@@ -88,7 +88,10 @@ def read(text: str) -> Expression:
             raise _mistake(
                 text, f"An expression has at most {MAX_WORDS} words, and {MAX_DEPTH} levels."
             )
-    return found._replace(code=" ".join(code))
+    found = found._replace(code=" ".join(code))
+    if problem := grammar.problem_with(found.code, found.words, found.references):
+        raise found.mistake(problem)
+    return found
 
 
 def _translate(word: re.Match[str], variable: str, found: Expression) -> str:

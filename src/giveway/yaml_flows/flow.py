@@ -68,7 +68,11 @@ class YamlFlow(Flow[..., Any]):
 
     def warm_up(self) -> None:
         importlib.import_module("giveway.yaml_flows.interpreter")
-        list(self.source.grammar_mistakes())  # This compiles the expressions.
+        for expression in self.source.expressions:
+            if expression.sole_reference is None:
+                from giveway.yaml_flows import evaluator
+
+                evaluator.compiled(expression.code)
         super().warm_up()
 
     def step_named(self, name: str) -> None:

@@ -63,9 +63,7 @@ def execute(
     execution = caller.required_driver("a YAML flow", awaited=False).execution
 
     def begin() -> RunDefinition:
-        for mistake in source.grammar_mistakes():
-            raise FlowMistake(f"{source.file}, {mistake}")
-        roots = {it.root for _, found in source.expressions for it in found.references.values()}
+        roots = {it.root for found in source.expressions for it in found.references.values()}
         known = facts.of_beginning(execution, roots)
         return RunDefinition(source.definition, declared.with_defaults(stored), known)
 

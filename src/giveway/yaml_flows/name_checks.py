@@ -25,8 +25,8 @@ class _Reach:
     is_final: bool = False
 
 
-def check(definition: Definition, line: Callable[..., int]) -> list[tuple[Place, Expression]]:
-    """Check the names, and return each expression with its place."""
+def check(definition: Definition, line: Callable[..., int]) -> list[Expression]:
+    """Check the names, and return all the expressions."""
     checker, everything = _Checker(definition, line), _names(definition.steps)
     checker.template(("env",), definition.env, _Reach())
     if definition.result is not None:
@@ -46,7 +46,7 @@ def is_per_item(step: StepDefinition) -> bool:
 class _Checker:
     def __init__(self, definition: Definition, line: Callable[..., int]) -> None:
         self.mistakes = MistakeCollector()
-        self.found: list[tuple[Place, Expression]] = []
+        self.found: list[Expression] = []
         self._definition, self._line = definition, line
         self._known = {placed.step.name: placed for placed in definition.every_step()}
         self._variables = references.steps_by_variable(self._known)
@@ -64,7 +64,7 @@ class _Checker:
             return
         with self.mistakes.at(self._line(*place)):
             for expression in references.found_in(value):
-                self._expression(place, expression, reach)
+                self._expression(expression, reach)
 
     def _step(self, place: Place, step: StepDefinition, outer: _Reach) -> None:
         reach = outer if step.for_each is None else replace(outer, loop=step)
@@ -87,7 +87,7 @@ class _Checker:
     def _condition(self, place: Place, text: str | None, reach: _Reach) -> None:
         if text is not None:
             with self.mistakes.at(self._line(*place)):
-                self._expression(place, expressions.read(text), reach)
+                self._expression(expressions.read(text), reach)
 
     def _command(self, place: Place, command: str, reach: _Reach) -> None:
         for variable in references.output_variables_in(command):
@@ -98,8 +98,8 @@ class _Checker:
                     raise InvalidInput(f"{variable} could be {' or '.join(names)}. Rename one.")
                 self._output(names[0], (), reach)
 
-    def _expression(self, place: Place, expression: Expression, reach: _Reach) -> None:
-        self.found.append((place, expression))
+    def _expression(self, expression: Expression, reach: _Reach) -> None:
+        self.found.append(expression)
         for reference in expression.references.values():
             self._reference(reference, reach)
 

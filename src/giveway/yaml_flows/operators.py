@@ -60,7 +60,6 @@ def _like(value: Any, model: object) -> Any:
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "contains": contains,
     "startsWith": lambda text, start: _text(text).startswith(_text(start)),
     "endsWith": lambda text, end: _text(text).endswith(_text(end)),
     "length": _length,

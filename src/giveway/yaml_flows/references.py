@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 OPENING = "${{"
 
 _ESCAPED = "$" + OPENING
-_EMBEDDED = re.compile(rf"\$\$\{{\{{|\$\{{\{{((?:{expressions.QUOTED}|[^}}])*+)(\}}\}})?")
+# After a quote that is not closed no other is looked for, which would take quadratic time.
+_INSIDE = rf"""(?:{expressions.QUOTED}|[^}}'"])*+[^}}]*+"""
+_EMBEDDED = re.compile(rf"\$\$\{{\{{|\$\{{\{{({_INSIDE})(\}}\}})?")
 _OUTPUT_PREFIX = "GIVEWAY_OUTPUT_"
 _OUTPUT_VARIABLE = re.compile(rf"\b{_OUTPUT_PREFIX}\w+", re.ASCII)
 

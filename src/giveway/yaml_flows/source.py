@@ -1,6 +1,5 @@
 """One flow file, read and checked as far as that goes without the project's other flows."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -8,9 +7,8 @@ from typing import Any
 
 from giveway.common import checks
 from giveway.yaml_flows import document, format, name_checks, structure_checks
-from giveway.yaml_flows.definition import Definition, Kind, Place, StepDefinition
-from giveway.yaml_flows.document import Mistake
-from giveway.yaml_flows.expressions import Expression, FlowMistake
+from giveway.yaml_flows.definition import Definition, Kind, StepDefinition
+from giveway.yaml_flows.expressions import Expression
 from giveway.yaml_flows.shapes import MistakeCollector
 
 
@@ -22,21 +20,10 @@ class Source:
     definition: Definition
     name: str
     project: str
-    expressions: list[tuple[Place, Expression]]
+    expressions: list[Expression]
 
     def line(self, *place: str | int) -> int:
         return document.line_of(self.root, *place)
-
-    def grammar_mistakes(self) -> Iterator[Mistake]:
-        """Yield the mistakes that only the evaluator finds, which loading skips to be quick."""
-        for place, expression in self.expressions:
-            if expression.sole_reference is None:
-                from giveway.yaml_flows import evaluator
-
-                try:
-                    evaluator.compiled(expression.text)
-                except FlowMistake as error:
-                    yield Mistake(self.line(*place), str(error))
 
 
 def read(file: Path) -> Source:

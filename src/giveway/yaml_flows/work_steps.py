@@ -103,8 +103,13 @@ class WorkSteps:
         return step.subject if step.kind is Kind.DISPATCHER else None
 
     def _folder(self, step: StepDefinition, scope: Scope) -> Path:
-        cwd = references.resolve(step.options.get("cwd", ""), scope, text=True)
-        return Path(self._definition.folder, cwd)
+        cwd = step.options.get("cwd", "")
+        # A command that is meant for a folder that was never made must not run in another.
+        for expression in references.found_in(cwd) if self._definition.uses_paths else ():
+            is_optional = all(it.root == "params" for it in expression.references.values())
+            if not is_optional and references.evaluate(expression, scope) is None:
+                raise expression.mistake("It is null, so the command has no `cwd` to run in.")
+        return Path(self._definition.folder, references.resolve(cwd, scope, text=True))
 
     def _command(
         self, step: StepDefinition, scope: Scope, path: str, script: str, options: dict[str, Any]

@@ -108,17 +108,12 @@ def _reports(flows: str | None, wanted: list[Path], db: str | None) -> list[Repo
 
 
 def _found_on_first_use(apps: "list[App]") -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yield the mistakes in type hints, rate limits and grammar, which loading skips."""
+    """Yield the mistakes in type hints and rate limits, which loading skips."""
     import inspect
 
     from giveway.api import flow_files
-    from giveway.yaml_flows.flow import YamlFlow
 
     for app in apps:
-        for flow in app.flows.values():
-            if isinstance(flow, YamlFlow):
-                found = "\n".join(map(str, flow.source.grammar_mistakes()))
-                yield from ((str(flow.spec.file), error) for error in _errors(found))
         uses: list[tuple[Any, str]] = [(step, "code") for step in app.steps.values()]
         parts = ("parameters.codec.adapter", "results.adapter")
         for owner, part in [*uses, *product(app.flows.values(), parts)]:

@@ -154,7 +154,8 @@ class Merge:
             return None
         if name == "status":
             return f"it is {ours} here, and {theirs} in the file"
-        return f"its {name} was changed here{'' if _mark(theirs) == before else ' and in the file'}"
+        what = "parameters were" if name == "params" else f"{name} was"
+        return f"its {what} changed here{'' if _mark(theirs) == before else ' and in the file'}"
 
     def _note_change(
         self, key: str, task: KeyedTask, name: str, theirs: object, *, is_ours: bool

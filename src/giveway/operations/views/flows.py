@@ -34,7 +34,7 @@ class Flow(TypedDict):
     going_count: int
     queued_count: int
     paused: bool
-    queue: str
+    queue: Annotated[str, Doc("Its name, or a template over parameters, as `key` is.")]
     key: str | None
     priority: int
     on_busy: OnBusy
@@ -149,7 +149,7 @@ def _views(
             going_count=going,
             queued_count=queued,
             paused=flow.held,
-            queue=spec.queue or spec.name,
+            queue=spec.queue_template or spec.queue or spec.name,
             schedules=len(ticks[names]),
             next_tick=None if flow.held else min(planned, default=None),
             jdm=stored_value(flow.jdm),
