@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from giveway import operations
 from giveway.cli import phrases
 from giveway.cli.output import fields, one_line, table, uncoloured
 from giveway.common.task_wording import given_key, label_words
 from giveway.common.wording import compact
-from giveway.operations import choices
 
 View = Mapping[str, Any]
 
@@ -41,7 +41,7 @@ def run(view: View, steps: View, tries: Sequence[View]) -> str:
             ("Now", None if view["ended_at"] else phrases.run_note({**view, "question": None})),
             ("Question", question.get("question")),
             ("Details", question.get("details")),
-            ("Choices", ", ".join(choices.offered(question.get("schema", {})))),
+            ("Choices", ", ".join(operations.choices.offered(question.get("schema", {})))),
             ("Refused", question.get("refusal")),
             ("Answer with", f"giveway answer {view['id']} VALUE" if question else None),
             ("Queue", view["queue"]),
