@@ -36,7 +36,7 @@ class Flow(TypedDict):
     queued_count: int
     paused: bool
     retired: Annotated[bool, Doc("Whether it has gone from the workers' code.")]
-    queue: str
+    queue: Annotated[str, Doc("Its name, or a template over parameters, as `key` is.")]
     key: str | None
     priority: int
     on_busy: OnBusy
@@ -160,7 +160,7 @@ def _views(
             queued_count=queued,
             retired=names in retired,
             paused=flow.held,
-            queue=spec.queue or spec.name,
+            queue=spec.queue_template or spec.queue or spec.name,
             schedules=len(ticks[names]),
             next_tick=None if flow.held or names in retired else min(planned, default=None),
             jdm=stored_value(flow.jdm),
