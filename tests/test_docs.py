@@ -2,8 +2,10 @@
 
 import ast
 import json
+import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from functools import cache
@@ -25,6 +27,7 @@ GUIDES = [ROOT / "README.md", DOCS / "quickstart.md", *sorted(DOCS.glob("howto/*
 
 LOOKS = re.compile(r"giveway (why|runs|show|task list)\b")
 FILE_NAME = re.compile(r"`([\w/]+\.\w+)`:$")
+COPIED_EXAMPLE = re.compile(r"copy of \[(examples/\w+)\]")
 
 
 def name_of(page):
@@ -98,9 +101,14 @@ def test_a_guide_works_as_written(site, page):
     del site.env["GIVEWAY_DB"]  # a reader has the default one
     site.env["PATH"] = f"{Path(sys.executable).parent}:{site.env['PATH']}"
     site.env["PYTHONUNBUFFERED"] = "1"  # the order of lines on a terminal
+    site.env["GIT_CONFIG_GLOBAL"] = os.devnull  # without the developer's signing and hooks
+    if example := COPIED_EXAMPLE.search(page.read_text()):
+        shutil.copytree(ROOT / example[1], site.folder, dirs_exist_ok=True)
     typed = 0
     for before, block in blocks(page):
-        if named := FILE_NAME.search(before):
+        if (named := FILE_NAME.search(before)) and example:
+            assert block.content == (site.folder / named[1]).read_text()
+        elif named:
             site.write(named[1], block.content)
         elif block.info == "console":
             for command, shown in commands_in(block.content):

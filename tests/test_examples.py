@@ -7,11 +7,10 @@ from support.waiting import LIMIT
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
-def python(example, *args, typed=""):
+def python(example, *args):
     done = subprocess.run(
         [sys.executable, *args],
         cwd=EXAMPLES / example,
-        input=typed,
         capture_output=True,
         text=True,
         timeout=LIMIT,
@@ -30,17 +29,3 @@ def test_the_shop_sync_books_each_order_through_a_backfill_webhooks_and_an_outag
     assert any("order=1234 shop=acme" in line for line in lines)
     assert any("ERP answered 503 Service Unavailable" in line for line in lines)
     assert (lines[-3], lines[-1]) == ("Retried 3 runs.", "Failed runs: 0")
-
-
-def test_the_plan_does_an_uncovered_blocker_first_and_tags_after_approval():
-    lines = python("git_plan", "demo.py", typed="yes\n")
-    assert "Tag 1.10? [y/N] " in lines
-    assert lines[-7:] == [
-        "Release 1.10: done",
-        "Add the greeting: done",
-        "Tag it: done",
-        "Add the settings: done",
-        "Add the greeting (HEAD -> main, tag: v1.10)",
-        "Add the settings",
-        "Begin",
-    ]

@@ -63,3 +63,12 @@ def test_a_yaml_command_that_misses_a_file_says_where_it_ran(app, site, command,
     with pytest.raises(giveway.RunFailed, match="exit status") as failure:
         app.load(file)[0]()
     assert (f"It ran in {file.parent};" in str(failure.value)) == is_about_a_path
+
+
+def test_a_task_is_shown_with_the_titles_of_those_related_to_it(cli, site):
+    blockers = [site.app.tasks.create(f"Part {number}") for number in range(1, 13)]
+    whole = site.app.tasks.create("Whole", blocked_by=blockers)
+    shown = " ".join(cli("task", "show", whole.id).stdout.split())
+    assert "Blocked by 1 (Part 1) 2 (Part 2)" in shown
+    assert "10 (Part 10) and 2 more" in shown
+    assert "13 (Whole)" in cli("task", "show", 1).stdout

@@ -17,6 +17,7 @@ from support.waiting import LIMIT, until
 
 import giveway
 from crash.checker import Evidence
+from crash.processes import machine_of, processes_with, signal_all
 from giveway.store import checking
 
 RUNNERS = ["solo runner", "shared runner"]
@@ -124,9 +125,9 @@ class Storm:
         return self.site.python("client.py", f"{self.seed}-{next(self._numbers)}")
 
     def _dismiss_the_crew(self):
-        _signal(self._members("supervisor") + self._members("embedded"), signal.SIGTERM)
+        signal_all(self._members("supervisor") + self._members("embedded"), signal.SIGTERM)
         deadline = time.monotonic() + LIMIT
-        while (left := _processes_with("GIVEWAY_DB", self.site.db)) and time.monotonic() < deadline:
+        while (left := processes_with("GIVEWAY_DB", self.site.db)) and time.monotonic() < deadline:
             time.sleep(0.05)
         for process in left:
             with suppress(psutil.Error):
@@ -153,12 +154,12 @@ class Storm:
                 return [it for it in children if any(w.endswith(kind) for w in it.cmdline())][:1]
             if kind in RUNNERS:
                 return self._latest_runner(kind)
-            return _machine_of(found[0]) if kind == "machine" and found else found[:1]
+            return machine_of(found[0]) if kind == "machine" and found else found[:1]
         return []
 
     def _latest_runner(self, kind):
         """The one of that kind that has last begun a step, and so is likely to hold a run."""
-        living = {it.pid: it for it in _processes_with("GIVEWAY_DB", self.site.db)}
+        living = {it.pid: it for it in processes_with("GIVEWAY_DB", self.site.db)}
         notes = map(json.loads, reversed(self._notes.read_bytes()[-200_000:].split(b"\n")[1:-1]))
         pids = (note["runner"] for note in notes if note.get("in") == kind)
         return [living[pid] for pid in pids if pid in living][:1]
@@ -177,12 +178,12 @@ class Storm:
     def _kill(self, kind, victims):
         self._mark(victims)
         # First, so that none tidies up after another, or starts a child that the note misses.
-        _signal(victims, signal.SIGSTOP)
-        while kind == "machine" and (late := set(_machine_of(victims[0])) - set(victims)):
-            _signal(late, signal.SIGSTOP)
+        signal_all(victims, signal.SIGSTOP)
+        while kind == "machine" and (late := set(machine_of(victims[0])) - set(victims)):
+            signal_all(late, signal.SIGSTOP)
             victims += late
         self._note("kill", victims, blow=kind)
-        _signal(victims, signal.SIGKILL)
+        signal_all(victims, signal.SIGKILL)
         for _, process in self._crew:
             if process.pid in {victim.pid for victim in victims}:
                 process.wait()
@@ -193,9 +194,9 @@ class Storm:
             if kind == "frozen machine":  # its watchdog is frozen too
                 self._note("unguarded", victims)
         self._mark(victims)
-        _signal(victims, signal.SIGSTOP)
+        signal_all(victims, signal.SIGSTOP)
         time.sleep(self._lease * 1.5 if self.cluster else 0.3)
-        _signal(victims, signal.SIGCONT)
+        signal_all(victims, signal.SIGCONT)
         for victim in victims:
             (self._victims / str(victim.pid)).unlink()
 
@@ -211,28 +212,5 @@ class Storm:
             notes.write(json.dumps(note) + "\n")
 
 
-def _machine_of(process):
-    """The process first, and then all that it has started, orphans included."""
-    with suppress(psutil.Error, KeyError):
-        found = _processes_with("TMPDIR", process.environ()["TMPDIR"])
-        return sorted(found, key=lambda it: it != process)
-    return []
-
-
-def _processes_with(variable, value):
-    found = []
-    for pid in psutil.pids():
-        with suppress(psutil.Error):
-            if (process := psutil.Process(pid)).environ().get(variable) == value:
-                found.append(process)
-    return found
-
-
 def _listens(process):
     return any(str(sock.laddr).endswith(".sock") for sock in process.net_connections("unix"))
-
-
-def _signal(processes, number):
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            process.send_signal(number)

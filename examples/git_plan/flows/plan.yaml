@@ -1,4 +1,3 @@
-description: Do a plan's steps in order.
-queue: repository
+description: Do a plan's steps, as many at once as its branch has slots.
 steps:
-  - run_steps: true
+  - {run_steps: true, parallel: true, release: true}

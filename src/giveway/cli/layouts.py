@@ -30,7 +30,7 @@ def runs(items: Sequence[View]) -> str:
     )
 
 
-def run(view: View, steps: View, tries: Sequence[View]) -> str:
+def run(view: View, steps: View, tries: Sequence[View], files: Sequence[View]) -> str:
     question = view["question"] or {}
     text = fields(
         [
@@ -42,6 +42,7 @@ def run(view: View, steps: View, tries: Sequence[View]) -> str:
             ("Question", question.get("question")),
             ("Details", question.get("details")),
             ("Choices", ", ".join(choices.offered(question.get("schema", {})))),
+            ("Files", phrases.some(one_line(file["name"]) for file in files)),
             ("Refused", question.get("refusal")),
             ("Answer with", f"giveway answer {view['id']} VALUE" if question else None),
             ("Queue", view["queue"]),
@@ -188,7 +189,11 @@ def tasks(items: Sequence[View]) -> str:
     )
 
 
-def task(view: View, steps: View) -> str:
+def task(view: View, steps: View, titles: Mapping[int, str]) -> str:
+    def related(relation: str) -> str:
+        named = (f"{it} ({one_line(titles.get(it, ''), 60)})" for it in view[relation])
+        return phrases.some(named, "\n")
+
     latest = view["flow_run"]
     text = fields(
         [
@@ -204,10 +209,10 @@ def task(view: View, steps: View) -> str:
             ("Branch", view["branch"]),
             ("Priority", view["priority"] or None),
             ("Parent", view["parent"] and f"task {view['parent']}"),
-            ("Blocked by", phrases.some(view["blocked_by"])),
-            ("Blocks", phrases.some(view["blocks"])),
-            ("Follows", phrases.some(view["follows"])),
-            ("Followed by", phrases.some(view["followed_by"])),
+            ("Blocked by", related("blocked_by")),
+            ("Blocks", related("blocks")),
+            ("Follows", related("follows")),
+            ("Followed by", related("followed_by")),
             ("Run", latest and f"{latest['id']}, {latest['status']}"),
             ("Created", phrases.local_time(view["created_at"])),
             ("Done", phrases.local_time(view["done_at"])),

@@ -6,16 +6,16 @@ from typing import Any
 
 from giveway.cli.output import one_line
 from giveway.common.wording import compact
-from giveway.operations import views
+from giveway.operations import choices, views
 from giveway.operations.context import Context
 
-_NAMED = 10  # ids in one list
+NAMED = 10  # ids in one list
 
 
-def some(ids: Iterable[object]) -> str:
+def some(ids: Iterable[object], separator: str = ", ") -> str:
     names = [str(one) for one in ids]
-    rest = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + rest
+    rest = f" and {len(names) - NAMED:,} more" if len(names) > NAMED else ""
+    return separator.join(names[:NAMED]) + rest
 
 
 def status(name: str) -> str:
@@ -103,7 +103,10 @@ def question_in(context: Context, why: Mapping[str, Any]) -> str | None:
     if why["cause"] != "person" or not (asking := why["chain"][-1]["run_id"]):
         return None
     question = context.read(views.runs.get, asking)["question"]
-    return f"It asks: {question['question']}" if question else None
+    if not question:
+        return None
+    offered = some(choices.offered(question["schema"]))
+    return f"It asks: {question['question']}" + (f" Choices: {offered}." if offered else "")
 
 
 def run_is(run: Mapping[str, Any]) -> str:

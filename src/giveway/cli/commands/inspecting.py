@@ -72,7 +72,8 @@ def show(context: CommandContext, run_id: Id) -> None:
     with context.client.reading() as sql:
         view, steps = views.runs.get(sql, run_id), views.history.steps(sql, run_id)
         tries = views.history.last_attempts(sql, run_id, _ATTEMPTS_SHOWN)
-    context.present(view, lambda view: layouts.run(view, steps, tries))
+        files = views.files.every(sql, run_id) if view["question"] else []
+    context.present(view, lambda view: layouts.run(view, steps, tries, files))
 
 
 @command(commands)

@@ -96,6 +96,13 @@ def comment(sql: Sql, task_id: int, number: int) -> Comment:
     return comments(sql, task_id, str(number - 1), 1)["items"][0]
 
 
+def related_titles(sql: Sql, task: ListedTask, most: int) -> dict[int, str]:
+    """Return the titles of the first tasks in each of a task's relations, by id."""
+    relations = (task["blocked_by"], task["blocks"], task["follows"], task["followed_by"])
+    ids = [task_id for related in relations for task_id in related[:most]]
+    return {row.id: row.title for row in tasks.in_order(sql, ids)}
+
+
 def description_of(sql: Sql, task_id: int) -> str:
     return task_content.description(sql, row_of(sql, task_id).id)
 

@@ -58,7 +58,8 @@ def show(context: CommandContext, task_id: Id) -> None:
     """Show one task, its relations, its steps and its latest comments."""
     with context.client.reading() as sql:
         view, steps = views.tasks.get(sql, task_id), views.tasks.every(sql, parent=task_id)
-    context.present(view, lambda view: layouts.task(view, steps) + task_layouts.content(view))
+        titles = views.tasks.related_titles(sql, view, phrases.NAMED)
+    context.present(view, lambda it: layouts.task(it, steps, titles) + task_layouts.content(it))
 
 
 @command(commands)

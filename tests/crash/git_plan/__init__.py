@@ -1,0 +1,1 @@
+"""Kills the processes of examples/git_plan while it works, and checks the repository."""
