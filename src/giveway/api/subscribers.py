@@ -87,6 +87,11 @@ class Subscribers:
         context = self.app.context("redeliver")
         return operations.subscribers.redeliver(context, self.app.project, name, event)
 
+    def discard(self, name: str, event: int | None = None) -> int:
+        """Give up on one failed event, by its `seq`, or on all. Return how many."""
+        context = self.app.context("discard deliveries")
+        return operations.subscribers.discard(context, self.app.project, name, event)
+
     def drop(self, name: str) -> None:
         """Forget one that no live worker declares, so that its events can be pruned."""
         operations.subscribers.drop(self.app.context("drop subscriber"), self.app.project, name)

@@ -37,9 +37,10 @@ def of_run(context: Context, run_id: int, names: Iterable[str] | None = None) ->
     for name in wanted:
         if name not in known:
             raise unknown(f"file of run {run_id}", str(name), known)
-    store = context.client.file_store()
-    return [file.existing(_reference(known[name]), store) for name in wanted]
+    return [opened(context, known[name]) for name in wanted]
 
 
-def _reference(view: Mapping[str, Any]) -> Reference:
-    return Reference(view["file"].removeprefix(references.PREFIX), view["name"], view["size"])
+def opened(context: Context, view: Mapping[str, Any]) -> File:
+    """Return the file that a view of it stands for."""
+    reference = Reference(view["file"].removeprefix(references.PREFIX), view["name"], view["size"])
+    return file.existing(reference, context.client.file_store())

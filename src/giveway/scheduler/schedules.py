@@ -1,9 +1,8 @@
 """Commands on schedules."""
 
 import math
-from itertools import islice, takewhile
 
-from giveway.common import cron, moments
+from giveway.common import backfills
 from giveway.common.commands import (
     Backfill,
     Backfilled,
@@ -13,14 +12,12 @@ from giveway.common.commands import (
     SetSchedule,
     TriggerSchedule,
 )
-from giveway.common.errors import InvalidInput, Refused
+from giveway.common.errors import Refused
 from giveway.common.status import Status
 from giveway.scheduler import ticks
 from giveway.scheduler.unit_of_work import UnitOfWork
 from giveway.store import runs, schedules
 from giveway.store.schedules import Schedule
-
-_YEARS = range(1970, 9000)
 
 
 def set_schedule(uow: UnitOfWork, command: SetSchedule) -> None:
@@ -67,40 +64,13 @@ def trigger_schedule(uow: UnitOfWork, command: TriggerSchedule) -> int:
 
 def backfill(uow: UnitOfWork, command: Backfill) -> Backfilled:
     schedule = _find(uow, command.project, command.name)
-    times = _ticks_between(schedule, command.start, command.end, uow.state.now)
+    times = backfills.ticks(schedule.cron, schedule.tz, command.start, command.end, uow.state.now)
     served = ticks.served_versions(uow.state)
     new, earlier = ticks.queue_once(uow, schedule, times, command.by, served, irreplaceable=True)
     uow.flush()
     statuses = runs.statuses(uow.sql, earlier)
     bad = [run_id for run_id in earlier if statuses[run_id] in (Status.FAILED, Status.STOPPED)]
     return Backfilled(new, schedule.flow, len(earlier), bad)
-
-
-def _ticks_between(schedule: Schedule, start: str, end: str, now: float) -> list[float]:
-    """Return the ticks from `start` to before `end`, without those that are yet to come."""
-    first, stop = _time("start", start, schedule.tz, now), _time("end", end, schedule.tz, now)
-    if stop <= first:
-        raise InvalidInput(f"A backfill's end ({end}) must be after its start ({start}).")
-    if first > now:
-        raise InvalidInput(f"A backfill's start ({start}) must not be in the future.")
-    every = cron.ticks_after(schedule.cron, schedule.tz, math.ceil(first) - 1)
-    times = list(islice(takewhile(lambda at: at < stop and at <= now, every), cron.MAX_TICKS + 1))
-    if len(times) > cron.MAX_TICKS:
-        over = ticks.tick_of(schedule, times[-1], irreplaceable=True).scheduled_for
-        raise InvalidInput(
-            f"A backfill may span at most {cron.MAX_TICKS:,} ticks. End this one at "
-            f"{over.isoformat()}, and start the next there."
-        )
-    return times
-
-
-def _time(option: str, text: str, zone: str, now: float) -> float:
-    from zoneinfo import ZoneInfo
-
-    moment = moments.parse(option, text, now, ZoneInfo(zone))
-    if moment.year not in _YEARS:
-        raise InvalidInput(f"{option} must be a time from 1970 on and before 9000, not {text!r}.")
-    return cron.timestamp(moment, zone)
 
 
 def _find(uow: UnitOfWork, project: str, name: str) -> Schedule:

@@ -1,9 +1,12 @@
 """Commands on subscribers: their places, their failed deliveries, and dropping one."""
 
-from giveway.common.commands import Delivered, DeliveryEnded, DropSubscriber, Redeliver
+from collections.abc import Callable
+
+from giveway.common.commands import Delivered, DeliveryEnded, DiscardDeliveries, DropSubscriber, Redeliver
 from giveway.common.errors import InvalidInput, NotFound, Refused, unknown
 from giveway.scheduler.unit_of_work import UnitOfWork
 from giveway.store import failed_deliveries, subscribers
+from giveway.store.database import Sql
 
 
 def note_declared(uow: UnitOfWork, worker_id: str, names: list[str]) -> None:
@@ -38,13 +41,11 @@ def end_delivery(uow: UnitOfWork, command: DeliveryEnded) -> None:
 
 
 def redeliver(uow: UnitOfWork, command: Redeliver) -> int:
-    count = 0
-    for subscriber in _named(uow, command.project, command.name):
-        count += failed_deliveries.count(uow.sql, subscriber.key, command.seq)
-        failed_deliveries.make_due(uow.sql, subscriber.key, command.seq)
-    if command.seq is not None and not count:
-        raise NotFound(f"Subscriber {command.name!r} has no failed event {command.seq}.")
-    return count
+    return _change_failed(uow, command, failed_deliveries.make_due)
+
+
+def discard(uow: UnitOfWork, command: DiscardDeliveries) -> int:
+    return _change_failed(uow, command, failed_deliveries.remove)
 
 
 def drop(uow: UnitOfWork, command: DropSubscriber) -> str:
@@ -60,6 +61,20 @@ def drop(uow: UnitOfWork, command: DropSubscriber) -> str:
         raise InvalidInput(f"Several subscribers are named {command.name!r}. Name one of {names}.")
     subscribers.remove(uow.sql, unused[0].key)
     return unused[0].full_name
+
+
+def _change_failed(
+    uow: UnitOfWork,
+    command: Redeliver | DiscardDeliveries,
+    change: Callable[[Sql, str, int | None], None],
+) -> int:
+    count = 0
+    for subscriber in _named(uow, command.project, command.name):
+        count += failed_deliveries.count(uow.sql, subscriber.key, command.seq)
+        change(uow.sql, subscriber.key, command.seq)
+    if command.seq is not None and not count:
+        raise NotFound(f"Subscriber {command.name!r} has no failed event {command.seq}.")
+    return count
 
 
 def _named(uow: UnitOfWork, project: str, name: str) -> list[subscribers.Subscriber]:

@@ -55,11 +55,14 @@ def record_failed(sql: Sql, run_id: int, error: str | None, retry: Cause) -> Non
     sql.run(_INSERT, (run_id, *failed, *retry))
 
 
-def after(sql: Sql, run_id: int, number: int, limit: int) -> list[Attempt]:
-    """Return the attempts after that number, the oldest first, up to the present one."""
+def after(sql: Sql, run_id: int, number: int, limit: int, width: int = 0) -> list[Attempt]:
+    """Return the attempts after that number, the oldest first, up to the present one.
+
+    With a `width`, errors and results are cut to that many characters.
+    """
     source = "giveway_attempts WHERE run_id = ? AND number > ? ORDER BY number LIMIT ?"
-    found = select(sql, Attempt, source, (run_id, number, limit))
-    if len(found) < limit and (latest := _latest(sql, run_id)).number > number:
+    found = select(sql, Attempt, source, (run_id, number, limit), **_values(width))
+    if len(found) < limit and (latest := _latest(sql, run_id, width)).number > number:
         found.append(latest)
     return found
 
@@ -78,8 +81,13 @@ def cause(sql: Sql, run_id: int, number: int) -> Cause:
     return Cause(Kind.START, None, by, at, 0)
 
 
-def _latest(sql: Sql, run_id: int) -> Attempt:
-    statement = """SELECT status, terms, began_at, ended_at, stop_reason, error, result
+def _values(width: int) -> dict[str, str]:
+    return {name: f"substr({name}, 1, {width})" if width else name for name in ("error", "result")}
+
+
+def _latest(sql: Sql, run_id: int, width: int = 0) -> Attempt:
+    values = ", ".join(_values(width).values())
+    statement = f"""SELECT status, terms, began_at, ended_at, stop_reason, {values}
         FROM giveway_runs WHERE id = ?"""
     [(status, terms, began_at, *ending)] = sql.rows(statement, (run_id,))
     number = count(sql, run_id)

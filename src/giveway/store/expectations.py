@@ -34,6 +34,11 @@ def every(sql: Sql) -> list[Expectation]:
     return select(sql, Expectation, "giveway_expectations")
 
 
+def missed(sql: Sql, project: str, flow: str) -> list[Expectation]:
+    source = "giveway_expectations WHERE project = ? AND flow = ? AND is_missed = 1"
+    return select(sql, Expectation, f"{source} ORDER BY schedule", (project, flow))
+
+
 def save(sql: Sql, expectations: Iterable[Expectation]) -> None:
     sql.run_many(_SAVE, map(astuple, expectations))
 

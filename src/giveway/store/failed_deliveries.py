@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from giveway.common.checks import MAX_ID
 from giveway.store import events, queries
 from giveway.store.database import Sql
 
@@ -22,9 +23,10 @@ def save(sql: Sql, subscriber: str, seq: int, at: float, error: str) -> None:
     queries.upsert(sql, "giveway_failed_deliveries", key, failed_at=at, error=error, due=0)
 
 
-def remove(sql: Sql, subscriber: str, seq: int) -> None:
-    statement = "DELETE FROM giveway_failed_deliveries WHERE subscriber = ? AND seq = ?"
-    sql.run(statement, (subscriber, seq))
+def remove(sql: Sql, subscriber: str, seq: int | None) -> None:
+    """Forget one failed event, or with no `seq` all of the subscriber's."""
+    where, params = queries.matching({"subscriber": subscriber, "seq": seq})
+    sql.run(f"DELETE FROM giveway_failed_deliveries WHERE {where}", params)
 
 
 def count(sql: Sql, subscriber: str, seq: int | None = None) -> int:
@@ -45,6 +47,10 @@ def due(sql: Sql, subscriber: str, limit: int) -> list[events.Event]:
     return queries.select(sql, events.Event, source, (subscriber, limit))
 
 
-def latest(sql: Sql, subscriber: str, limit: int) -> list[FailedDelivery]:
-    source = f"{_WITH_EVENT} WHERE subscriber = ? ORDER BY seq DESC LIMIT ?"
-    return queries.select(sql, FailedDelivery, source, (subscriber, limit))
+def latest(
+    sql: Sql, subscriber: str, limit: int, before: int = MAX_ID, width: int = 0
+) -> list[FailedDelivery]:
+    """Return the newest before a `seq`. With a `width`, errors are cut to that many characters."""
+    source = f"{_WITH_EVENT} WHERE subscriber = ? AND seq < ? ORDER BY seq DESC LIMIT ?"
+    error = f"substr(error, 1, {width})" if width else "error"
+    return queries.select(sql, FailedDelivery, source, (subscriber, before, limit), error=error)

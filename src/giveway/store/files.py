@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from giveway.common.checks import MAX_ID
 from giveway.common.files.references import PREFIX, hashes_in
 from giveway.store.database import Sql
 from giveway.store.queries import select, upsert
@@ -23,8 +24,13 @@ def attach(sql: Sql, run_id: int, name: str, step: str | None, value: str) -> No
     upsert(sql, "giveway_attachments", {"run_id": run_id, "name": name}, step=step, value=value)
 
 
-def attachments(sql: Sql, run_id: int) -> list[Holder]:
-    return select(sql, Holder, "giveway_attachments WHERE run_id = ? ORDER BY name", (run_id,))
+def attachments(sql: Sql, run_id: int, limit: int = MAX_ID) -> list[Holder]:
+    source = "giveway_attachments WHERE run_id = ? ORDER BY name LIMIT ?"
+    return select(sql, Holder, source, (run_id, limit))
+
+
+def attachment(sql: Sql, run_id: int, name: str) -> list[Holder]:
+    return select(sql, Holder, "giveway_attachments WHERE run_id = ? AND name = ?", (run_id, name))
 
 
 def referenced(sql: Sql) -> set[str]:

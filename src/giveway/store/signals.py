@@ -1,11 +1,12 @@
 """Signals. One that is taken keeps its row, without the value, so that its key is remembered."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from giveway.store import meta
-from giveway.store.database import Sql, scalar
-from giveway.store.queries import insert, matching, select
+from giveway.store.database import Sql, rows_for, scalar
+from giveway.store.queries import columns, insert, matching, select
 
 _UNTAKEN = "giveway_signals WHERE taken_by IS NULL"
 
@@ -76,8 +77,27 @@ def untaken(
     """Return signals, the oldest first. A value of over `longest` characters is left empty."""
     where, params = matching({"project": project, "name": name})
     source = f"{_UNTAKEN} AND {where} AND id > ? AND expires_at > ? ORDER BY id LIMIT ?"
-    value = f"CASE WHEN length(value) <= {longest} THEN value ELSE '' END"
-    return select(sql, Signal, source, (*params, after_id, now, limit), value=value)
+    return select(sql, Signal, source, (*params, after_id, now, limit), value=_value(longest))
+
+
+def latest_untaken_ids(
+    sql: Sql, now: float, project: str, name: str | None, before_id: int, limit: int
+) -> list[tuple[int, bool]]:
+    """Return the ids of the newest signals, and whether a waiter has refused each."""
+    # With `=` throughout, PostgreSQL may walk the primary key instead, through the taken signals.
+    column, value = ("project", project) if name is None else ("name", name)
+    where, params = matching({"project": None if name is None else project})
+    statement = f"""SELECT id, problem IS NOT NULL FROM {_UNTAKEN} AND {where}
+        AND {column} BETWEEN ? AND ? AND id < ? AND expires_at > ?
+        ORDER BY {column} DESC, id DESC LIMIT ?"""
+    return sql.rows(statement, (*params, value, value, before_id, now, limit))
+
+
+def by_ids(sql: Sql, ids: Iterable[int], longest: int) -> list[Signal]:
+    """Return signals, the newest first. A value of over `longest` characters is left empty."""
+    fields = columns(Signal, value=_value(longest))
+    rows = rows_for(sql, f"SELECT {fields} FROM giveway_signals WHERE id IN ({{ids}})", ids)
+    return sorted((Signal(*row) for row in rows), reverse=True)
 
 
 def next_expiry(sql: Sql) -> float:
@@ -96,6 +116,10 @@ def remove_expired(sql: Sql, now: float) -> None:
 def _remove(sql: Sql, condition: str, param: object) -> None:
     meta.put(sql, "last_signal_id", str(next_id(sql) - 1))
     sql.run(f"DELETE FROM giveway_signals WHERE {condition}", (param,))
+
+
+def _value(longest: int) -> str:
+    return f"CASE WHEN length(value) <= {longest} THEN value ELSE '' END"
 
 
 def _first(sql: Sql, source: str, *params: object) -> Signal | None:

@@ -64,6 +64,13 @@ def count_unheard(sql: Sql, subscriber: Subscriber, before: float = sys.float_in
     return count(sql, f"{events.WITH_RUN} WHERE {unheard} AND e.at < ?", (*params, before))
 
 
+def count_unheard_among(sql: Sql, subscriber: Subscriber, next_events: int) -> int:
+    """Count what a subscriber has yet to hear, among only so many events."""
+    unheard, params = events.subscribed(subscriber.kinds, subscriber.project, subscriber.delivered)
+    last = subscriber.delivered + next_events
+    return count(sql, f"{events.WITH_RUN} WHERE {unheard} AND e.seq <= ?", (*params, last))
+
+
 def declared_by(sql: Sql) -> dict[str, set[str]]:
     """Return the subscribers in each worker's code. The worker may have left since."""
     found: dict[str, set[str]] = {}

@@ -41,6 +41,18 @@ def of_runs(sql: Sql, run_ids: Iterable[int]) -> list[tuple[int, WaitSpec]]:
     return sorted(found, key=lambda item: (item[1].kind is WaitKind.TIMER, item[1].opened_at))
 
 
+def for_signals(
+    sql: Sql, project: str, name: str | None, after_id: int, limit: int
+) -> list[tuple[int, WaitSpec]]:
+    """Return the open waits for a signal of that name, or of any, by run id."""
+    # This text can stand nowhere else in the JSON, since quotes inside a string are escaped.
+    named = '"signal":{"name":' + ("" if name is None else msgspec.json.encode(name).decode())
+    statement = f"""{_SELECT} WHERE run_id > ? AND kind = 'signal' AND replace(terms, ?, '') != terms
+        AND (SELECT project FROM giveway_runs WHERE id = run_id) = ? ORDER BY run_id, name LIMIT ?"""
+    rows = sql.rows(statement, (after_id, named, project, limit))
+    return [(run_id, _decode(*row)) for run_id, *row in rows]
+
+
 def awaited_run_ids(sql: Sql) -> set[int]:
     rows = sql.stream(f"{_SELECT} WHERE kind = ?", (str(WaitKind.RUNS),))
     return {run_id for _, *row in rows for run_id in _decode(*row).targets}

@@ -11,10 +11,11 @@ from giveway.cli.options import Project, id_option
 from giveway.common.wording import counted
 
 commands = typer.Typer()
-group = typer.Typer(help="List subscribers, deliver again, or drop one.", no_args_is_help=True)
+group = typer.Typer(help="List subscribers, and mend failed deliveries.", no_args_is_help=True)
 commands.add_typer(group, name="subscriber")
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
+Event = Annotated[int | None, id_option("Only this event.")]
 
 
 @command(group, "list")
@@ -26,15 +27,21 @@ def list_subscribers(context: CommandContext, project: Project = None) -> None:
 
 @command(group)
 def redeliver(
-    context: CommandContext,
-    name: Name,
-    event: Annotated[int | None, id_option("Only this event.")] = None,
-    project: Project = None,
+    context: CommandContext, name: Name, event: Event = None, project: Project = None
 ) -> None:
     """Have a subscriber's failed events delivered again."""
     count = operations.subscribers.redeliver(context, _project(context, project, name), name, event)
     words = f"{counted(count, 'event')} will be delivered to {name} again."
     context.present({"events": count}, words)
+
+
+@command(group)
+def discard(
+    context: CommandContext, name: Name, event: Event = None, project: Project = None
+) -> None:
+    """Give up on a subscriber's failed events."""
+    count = operations.subscribers.discard(context, _project(context, project, name), name, event)
+    context.present({"events": count}, f"Discarded {counted(count, 'failed event')} of {name}.")
 
 
 @command(group)

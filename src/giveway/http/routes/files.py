@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterator
 from typing import Annotated, Any
-from urllib.parse import quote
 
 from fastapi import Query, Request
 from fastapi.responses import StreamingResponse
@@ -11,6 +10,7 @@ from fastapi.responses import StreamingResponse
 from giveway import operations
 from giveway.http.access import MAX_UPLOAD, UserContext, api_router
 from giveway.http.bodies import Cursor, Limit
+from giveway.http.downloads import BYTES, download
 from giveway.http.replies import Json, Page
 from giveway.operations import views
 from giveway.operations.views.files import RunFile, StoredFile
@@ -18,8 +18,7 @@ from giveway.operations.views.shapes import PAGE
 
 router = api_router("Files")
 
-_BYTES = "application/octet-stream"
-_CONTENT: dict[str, Any] = {"content": {_BYTES: {"schema": {"type": "string", "format": "binary"}}}}
+_CONTENT: dict[str, Any] = {"content": {BYTES: {"schema": {"type": "string", "format": "binary"}}}}
 
 
 @router.post(
@@ -56,13 +55,4 @@ def list_files(
 )
 def download_file(context: UserContext, run_id: int, name: str) -> StreamingResponse:
     [file] = operations.files.of_run(context, run_id, [name])
-    saved_as = quote(name.rpartition("/")[2], safe="")
-    # A browser must save the content, and never show it as a page of this origin.
-    headers = {
-        "Content-Disposition": f"attachment; filename*=UTF-8''{saved_as}",
-        "Content-Length": str(file.size),
-        "Content-Security-Policy": "sandbox; default-src 'none'",
-        "X-Content-Type-Options": "nosniff",
-        "Cache-Control": "private, no-store",
-    }
-    return StreamingResponse(file.chunks(), headers=headers, media_type=_BYTES)
+    return download(file)

@@ -26,6 +26,15 @@ def redeliver_events(
     return Json({"events": subscribers.redeliver(context, where, name, body and body.event)})
 
 
+@router.post(f"{_SUBSCRIBER}/discard", response_model=replies.Redelivered)
+def discard_events(
+    context: UserContext, project: ProjectName, name: str, body: bodies.Redeliver | None = None
+) -> Json:
+    """Gives up on the subscriber's failed events."""
+    where = lookup.project(context, project)
+    return Json({"events": subscribers.discard(context, where, name, body and body.event)})
+
+
 @router.delete(_SUBSCRIBER, response_model=replies.Dropped)
 def drop_subscriber(context: UserContext, project: ProjectName, name: str) -> Json:
     """Forgets a subscriber that no live worker declares, so that its events can be pruned."""

@@ -14,9 +14,10 @@ from giveway.common.outcomes import CALL, CLEANUP, SETUP, STEP, Failure, Outcome
 from giveway.common.state_values import READ_LABELS
 from giveway.common.status import Status
 from giveway.common.waits import WaitKind
+from giveway.common.wording import shortened
 from giveway.operations.views.paging import Page, cursor_number, page, parse_cursor
 from giveway.operations.views.runs import row_of
-from giveway.operations.views.shapes import PAGE, Doc, Time, View, stored_value, view_of
+from giveway.operations.views.shapes import PAGE, Doc, TemplateData, Time, View, excerpt, stored_value, view_of
 from giveway.store import attempts as stored_attempts
 from giveway.store import events as stored_events
 from giveway.store import logs as stored_logs
@@ -81,6 +82,21 @@ def attempts(sql: Sql, run_id: int, cursor: str | None = None, limit: int = PAGE
 def last_attempts(sql: Sql, run_id: int, limit: int) -> list[Attempt]:
     skipped = max(stored_attempts.count(sql, run_id) - limit, 0)
     return attempts(sql, run_id, str(skipped), limit)["items"]
+
+
+def attempt_summaries(
+    sql: Sql, run_id: int, around: int, limit: int, width: int
+) -> list[TemplateData]:
+    """Return the attempts nearest to a number. Each `result` is an `Excerpt`."""
+    skipped = max(min(around + limit // 2, stored_attempts.count(sql, run_id)) - limit, 0)
+    return [
+        {
+            **_attempt(sql, run_id, it._replace(result=None)),
+            "result": excerpt(it.result, width),
+            "error": it.error and shortened(it.error, width),
+        }
+        for it in stored_attempts.after(sql, run_id, skipped, limit, width + 1)
+    ]
 
 
 def events(

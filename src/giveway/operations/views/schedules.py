@@ -41,11 +41,20 @@ def every(
     flow: str | None = None,
     cursor: str | None = None,
     limit: int = MAX_PAGE,
+    containing: str = "",
 ) -> Page[Schedule]:
     """List schedules by name."""
     wanted = None if flow is None else checks.name("flow", flow)
     found = schedules.every(sql, projects.filter_name(sql, project), wanted)
+    found = [it for it in found if containing.casefold() in it.name.casefold()]
     return numbered_page(found, cursor, limit, partial(_views, sql))
+
+
+def most_overdue(sql: Sql, project: str, flow: str, limit: int) -> list[Schedule]:
+    """Return the flow's schedules whose next tick is earliest, and then the paused ones."""
+    found = schedules.every(sql, project, flow)
+    found.sort(key=lambda it: (it.next_at == schedules.UNPLANNED, it.next_at))
+    return _views(sql, found[:limit])
 
 
 def get(sql: Sql, project: str, name: str) -> Schedule:

@@ -1,40 +1,57 @@
-"""How runs spent their time: queued, executing, paused, or paused with their slot lent."""
+"""Where the time of one attempt of a run went: in the run, its steps, children and borrowers."""
 
-import math
+import heapq
+import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Generic, TypeVar
 
 from giveway.common.checks import MAX_ID
-from giveway.operations.views import runs
+from giveway.common.errors import NotFound
+from giveway.common.outcomes import CLEANUP, SETUP, STEP, Result
+from giveway.operations.views import runs, spans
 from giveway.operations.views.shapes import View
-from giveway.store import events, listings, outcomes, tasks, waits
+from giveway.operations.views.spans import Interval, Span
+from giveway.store import attempts, events, listings, outcomes, tasks, timelines, waits
 from giveway.store.database import Sql
-
-PHASES = ("queued", "executing", "paused", "lent")
+from giveway.store.timelines import Child, Step
 
 _OWN_EVENTS, _OTHERS_EVENTS = 2_000, 100  # This many are read of the run, and of each other run.
+_CHILDREN, _OUTCOMES = 20_000, 5_000  # The notable ones are chosen among this many.
 _NEIGHBOURS = 12_000  # This many runs of its queue are searched for borrowers.
-_BORROWERS = 10
-_PHASE_AFTER = {
-    "queued": "queued",
-    "dequeued": "executing",
-    "resumed": "executing",
-    "blocked": "paused",
-    "needs_you": "paused",
-    "run_ended": None,
-}
+_FEW = 20  # Up to this many children, steps or borrowers are all drawn.
+_OF_EACH = 5  # Of more, this many failed, going and slowest ones are.
+_FAILED = frozenset({Result.FAILED, Result.TIMED_OUT, Result.RETRYING})
+_NEVER = sys.float_info.max
+
+Work = TypeVar("Work", Child, Step)
 
 
-class Span(NamedTuple):
-    phase: str
-    start: float
-    end: float
+class Selection(Generic[Work]):
+    """The runs or steps that get a row each, and when any of the others was going."""
 
+    def __init__(self, found: Sequence[Work], now: float) -> None:
+        def longest(some: list[Work]) -> list[Work]:
+            return heapq.nlargest(
+                _OF_EACH, some, lambda it: (it.ended_at or now) - (it.began_at or now)
+            )
 
-Interval = tuple[float, float]
+        begun = [it for it in found if it.began_at is not None]
+        failed = [it for it in found if it.status in _FAILED]
+        going = [it for it in begun if it.ended_at is None]
+        ended = [it for it in begun if it.ended_at is not None and it.status not in _FAILED]
+        groups = {"failed": failed, "going": going, "slowest": ended}
+        self.total, self.of_each = len(found), _OF_EACH
+        self.counts = {name: len(group) for name, group in groups.items() if group}
+        self.drawn: list[Work] = list(found)
+        if len(found) > _FEW:
+            self.drawn = [it for group in groups.values() for it in longest(group)]
+        drawn_ids = {it.id for it in self.drawn}
+        times = [(it.began_at or now, it.ended_at or now) for it in begun if it.id not in drawn_ids]
+        self.left_out, self.others_begun = self.total - len(self.drawn), len(times)
+        self.others_going = spans.merged(times)
 
 
 class _Neighbours:
@@ -56,38 +73,112 @@ class _Neighbours:
 
 
 class Timeline:
-    """The spans of a run, and of some children and borrowers during its life."""
+    """The spans of one attempt of a run, by default its latest, and of its notable work."""
 
-    def __init__(self, sql: Sql, run: View, children: Sequence[View]) -> None:
-        self._sql, self.now = sql, time.time()
+    def __init__(self, sql: Sql, run: View, number: int | None = None) -> None:
+        self._sql, self._run, self.now = sql, run, time.time()
         self._queues: dict[tuple[str, str], _Neighbours] = {}
+        self._retried_borrowers: list[Interval] = []
         self.complete = True
-        ended = seconds(run["ended_at"]) if run["ended_at"] else self.now
-        self._during = seconds(run["created_at"]), ended
+        self.latest = attempts.count(sql, run["id"])
+        self.number = self.latest if number is None else number
+        if not 1 <= self.number <= self.latest:
+            raise NotFound(f"Run {run['id']} has no attempt {number}.")
+        self._find_bounds()
+        self.children = Selection(self._children(), self.now)
         self.own = self._spans(run, _OWN_EVENTS, _NEIGHBOURS)
-        rows = (row for queue in self._queues.values() for row in queue.rows)
-        borrowers = [row.id for row in rows if row.lent_by == run["id"]][:_BORROWERS]
-        others = {other["id"]: other for other in [*children, *runs.summaries(sql, borrowers)]}
-        queues = len({other["queue"] for other in others.values()})
-        self.others = [
-            (other, self._spans(other, _OTHERS_EVENTS, _NEIGHBOURS // 2 // queues))
-            for _, other in sorted(others.items())
+        self.borrowers = Selection(self._borrowers(), self.now)
+        self.others = self._others([*self.children.drawn, *self.borrowers.drawn])
+        stored = timelines.latest_outcomes(sql, run["id"], _OUTCOMES)
+        self.complete &= len(stored) < _OUTCOMES
+        self.steps = Selection([it for it in stored if self._is_its_step(it)], self.now)
+        self.in_flight = self._step_in_flight(stored)
+
+    def step_spans(self, start: float, end: float) -> list[Span]:
+        """Return the spans of a step, which is stopping from when its run is."""
+        stop = next((span.start for span in self.own if span.phase == "stopping"), _NEVER)
+        if start < stop < end:
+            return [Span("executing", start, stop), Span("stopping", stop, end)]
+        return [Span("stopping" if stop <= start else "executing", start, end)]
+
+    def _find_bounds(self) -> None:
+        """Find when the attempt was queued and ended, and when the next one was queued."""
+        sql, run_id = self._sql, self._run["id"]
+        self.start = attempts.cause(sql, run_id, self.number).retried_at
+        if self.number == self.latest:
+            self._end = seconds(self._run["ended_at"]) if self._run["ended_at"] else self.now
+            self.until, self._last_event = _NEVER, MAX_ID - 1
+        else:
+            following = attempts.cause(sql, run_id, self.number + 1)
+            self.until, self._last_event = following.retried_at, following.last_event
+            self._end = attempts.after(sql, run_id, self.number - 1, 1, 1)[0].ended_at or self.until
+
+    def _children(self) -> list[Child]:
+        """Return the children that were live during the attempt, as they were before the next."""
+        sql, run = self._sql, self._run
+        found = {it.id: it for it in timelines.children(sql, run["id"], self.until, _CHILDREN)}
+        self.complete &= len(found) < _CHILDREN
+        if found and self.number < self.latest:
+            for it, queue in timelines.children_before_retry(sql, run["id"], self.until, _CHILDREN):
+                if it.id in found:
+                    found[it.id] = it
+                if queue == run["queue"] and it.began_at and it.ended_at:
+                    self._retried_borrowers.append((it.began_at, it.ended_at))
+        return [it for it in found.values() if it.ended_at is None or it.ended_at > self.start]
+
+    def _borrowers(self) -> list[Child]:
+        """Return the runs, other than its children, that began on the run's slot."""
+        run_id = self._run["id"]
+        return [
+            Child(row.id, row.status, row.began_at, row.ended_at)
+            for queue in self._queues.values()
+            for row in queue.rows
+            if row.lent_by == run_id != row.parent_id and row.began_at < self.until
         ]
 
+    def _others(self, drawn: list[Child]) -> list[tuple[View, list[Span]]]:
+        statuses = {it.id: it.status for it in drawn}
+        others = runs.summaries(self._sql, sorted(statuses))
+        neighbours = _NEIGHBOURS // 2 // max(len({other["queue"] for other in others}), 1)
+        return [
+            (it | {"status": statuses[it["id"]]}, self._spans(it, _OTHERS_EVENTS, neighbours))
+            for it in others
+        ]
+
+    def _is_its_step(self, step: Step) -> bool:
+        is_step = step.kind in (STEP, SETUP, CLEANUP)
+        # A worker's clock may be behind, so the first attempt has no lower bound.
+        is_earlier = self.number > 1 and step.ended_at < self.start
+        return is_step and not is_earlier and step.ended_at <= self.until
+
+    def _step_in_flight(self, stored: list[Step]) -> list[Span]:
+        """Return its spans. Its beginning is not stored, so it counts from what came before it."""
+        name = self._run["step"]
+        if name is None or self.number < self.latest:
+            return []
+        if any(it.name == name and it.status != Result.RETRYING for it in stored):
+            return []  # A step's end is stored before the run's row hears of it.
+        resumed = (span.start for span in self.own if span.phase == "executing")
+        start = max([self.start, *resumed, *(it.ended_at for it in stored[:1])])
+        return self.step_spans(min(start, self.now), self.now)
+
     def _spans(self, run: View, most: int, neighbours: int) -> list[Span]:
-        found = events.before(self._sql, MAX_ID, most, run["id"])
-        self.complete &= len(found) < most
+        found = events.before(self._sql, self._last_event + 1, most, run["id"])
         changes = [(event.at, event.kind) for event in reversed(found)]
-        if not changes and run["began_at"] is None:  # No scheduler has seen it yet.
-            changes = [(seconds(run["created_at"]), "queued")]
-        spans = list(_phases(changes, self.now))
-        if not any(span.phase == "paused" for span in spans):
-            return spans
+        if len(found) == most:
+            self.complete &= found[-1].at <= self.start
+        elif changes or run["began_at"] is None:
+            # A run that its starter has stored is queued before any scheduler has seen it.
+            changes.insert(0, (seconds(run["created_at"]), "queued"))
+        its = spans.within(spans.from_events(changes, self.now), self.start, self.until)
+        if not any(span.phase == "paused" for span in its):
+            return its
         name = run["project"], run["queue"]
         if name not in self._queues:
-            self._queues[name] = _Neighbours(self._sql, run, self._during, self.now, neighbours)
+            during = self.start, self._end
+            self._queues[name] = _Neighbours(self._sql, run, during, self.now, neighbours)
             self.complete &= self._queues[name].complete
-        return list(_with_loans(spans, self._loans(run, self._queues[name], most)))
+        return list(spans.with_loans(its, self._loans(run, self._queues[name], most)))
 
     def _loans(self, run: View, queue: _Neighbours, most: int) -> list[Interval]:
         """Return when a run's slot was lent.
@@ -102,62 +193,10 @@ class Timeline:
         for _, wait in waits.of_runs(sql, [run["id"]]):
             if wait.traits.waits_for in ("runs", "tasks") and not wait.release:
                 waiting.append((wait.opened_at, self.now))
-        moved = _overlaps(_merged(needed), _merged(waiting))
-        return _merged([*queue.by_lender[run["id"]], *moved])
+        moved = spans.overlaps(spans.merged(needed), spans.merged(waiting))
+        retried = self._retried_borrowers if run is self._run else []
+        return spans.merged([*queue.by_lender[run["id"]], *moved, *retried])
 
 
 def seconds(iso: str) -> float:
     return datetime.fromisoformat(iso).timestamp()
-
-
-def totals(spans: Iterable[Span]) -> dict[str, float]:
-    spent = dict.fromkeys(PHASES, 0.0)
-    for phase, start, end in spans:
-        spent[phase] += end - start
-    return spent
-
-
-def _phases(changes: Iterable[tuple[float, str]], now: float) -> Iterator[Span]:
-    phase, since = None, 0.0
-    for at, kind in changes:
-        if (following := _PHASE_AFTER.get(kind, phase)) != phase:
-            if phase is not None:
-                yield Span(phase, since, max(at, since))
-            phase, since = following, at
-    if phase is not None:
-        yield Span(phase, since, max(now, since))
-
-
-def _merged(intervals: Iterable[Interval]) -> list[Interval]:
-    merged: list[Interval] = []
-    for start, end in sorted(intervals):
-        if not merged or start > merged[-1][1]:
-            merged.append((start, end))
-        elif end > merged[-1][1]:
-            merged[-1] = merged[-1][0], end
-    return merged
-
-
-def _overlaps(these: list[Interval], those: list[Interval]) -> Iterator[Interval]:
-    """Yield the overlaps of two lists that are in the order of time, using them up."""
-    while these and those:
-        start, end = max(these[-1][0], those[-1][0]), min(these[-1][1], those[-1][1])
-        if start < end:
-            yield start, end
-        (these if these[-1][0] == start else those).pop()
-
-
-def _with_loans(spans: Iterable[Span], loans: list[Interval]) -> Iterator[Span]:
-    merged = [*loans, (math.inf, math.inf)]
-    index = 0
-    for span in spans:
-        at = span.start
-        if span.phase != "paused":
-            yield span
-        while span.phase == "paused" and at < span.end:
-            while merged[index][1] <= at:
-                index += 1
-            start, end = merged[index]
-            phase, until = ("paused", start) if at < start else ("lent", end)
-            yield Span(phase, at, min(until, span.end))
-            at = until

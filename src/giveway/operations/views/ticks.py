@@ -1,0 +1,78 @@
+"""What became of a schedule's latest ticks, and what a backfill would queue."""
+
+from typing import Literal, NamedTuple
+
+from giveway.common import backfills, cron
+from giveway.common.status import ENDED
+from giveway.operations.views.shapes import View
+from giveway.store import expectations, flow_history, schedules, ticks
+from giveway.store.database import Sql
+from giveway.store.expectations import Expectation
+from giveway.store.flow_history import TickRun
+
+LATE_AFTER = 60.0  # A tick is late if its run has not begun after this many seconds.
+
+_FIRING = 10.0  # A tick may take this many seconds to get its run.
+
+Timing = Literal["on_time", "late", "backfilled", "never_began", "no_run"]
+
+
+class Tick(NamedTuple):
+    at: float
+    timing: Timing
+    run_id: int | None = None
+    status: str | None = None
+    delay: float | None = None  # These are the seconds until its run began, or until now.
+
+
+class BackfillPlan(NamedTuple):
+    new: list[float]
+    skipped: int  # This many ticks have a run already.
+
+
+def latest(sql: Sql, schedule: View, now: float, limit: int) -> list[Tick]:
+    """Return the latest ticks, the oldest first.
+
+    A tick without a run leaves no record. So those are the times of the present cron line that lie
+    after some tick with a run, or that have come and still wait for a worker.
+    """
+    project, name, line, zone = (schedule[it] for it in ("project", "name", "cron", "tz"))
+    stored = flow_history.latest_ticks(sql, project, name, limit)
+    found = {it.at: _tick(it, now) for it in stored}
+    [row] = schedules.named(sql, name, project)
+    known = [*found, *([row.next_at] if schedule["next_tick"] else [])]
+    # While it is paused, ticks are left out on purpose.
+    end = now - _FIRING if schedule["next_tick"] else max(known, default=0.0)
+    if known and (first := min(known)) <= end:
+        expected = cron.last_ticks(line, zone, first, end, limit)
+        # A tick that does not fit the line is from before an edit, as is all before it.
+        edited = max((at for at in found if expected[0] < at < end and at not in expected), default=0)
+        found |= {at: Tick(at, "no_run") for at in expected if at > edited and at not in found}
+    return sorted(found.values())[-limit:]
+
+
+def last_run(sql: Sql, schedule: View) -> TickRun | None:
+    found = flow_history.latest_ticks(sql, schedule["project"], schedule["name"], 1)
+    return found[0] if found else None
+
+
+def overdue_successes(sql: Sql, project: str, flow: str) -> list[Expectation]:
+    """Return the flow's `expect_every`, and those of its schedules, that are missed at present."""
+    return expectations.missed(sql, project, flow)
+
+
+def backfill_plan(sql: Sql, schedule: View, start: str, end: str, now: float) -> BackfillPlan:
+    times = backfills.ticks(schedule["cron"], schedule["tz"], start, end, now)
+    names = schedule["project"], schedule["name"]
+    known = ticks.runs_between(sql, *names, times[0], times[-1]) if times else {}
+    new = [at for at in times if at not in known]
+    return BackfillPlan(new, len(times) - len(new))
+
+
+def _tick(run: TickRun, now: float) -> Tick:
+    if run.first_began_at is None and run.status in ENDED:
+        return Tick(run.at, "never_began", run.run_id, run.status)
+    if not (run.queued_by_text or "").startswith("schedule "):
+        return Tick(run.at, "backfilled", run.run_id, run.status)
+    delay = (run.first_began_at or now) - run.at
+    return Tick(run.at, "late" if delay > LATE_AFTER else "on_time", run.run_id, run.status, delay)
