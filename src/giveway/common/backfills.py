@@ -1,8 +1,8 @@
 """Which ticks a backfill covers."""
 
 import math
-from itertools import islice, takewhile
 from datetime import datetime
+from itertools import islice, takewhile
 
 from giveway.common import cron, moments
 from giveway.common.errors import InvalidInput

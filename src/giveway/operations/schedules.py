@@ -41,8 +41,15 @@ def save(
             f"A schedule's parameters must be at most {MAX_PARAMS:,} characters of JSON, "
             f"not {len(stored):,}."
         )
-    spec = options.spec(project, flow, stored, json.dumps([project, name], ensure_ascii=False))
-    context.send(commands.SetSchedule(name, spec))
+    _set(context, project, name, flow, options, stored)
+
+
+def set_options(context: Context, project: str, name: str, options: cron.ScheduleOptions) -> None:
+    """Replace a schedule's options, and keep its flow and its parameters exactly as they are."""
+    with context.client.reading() as sql:
+        if not (found := schedules.named(sql, _name(name), project)):
+            raise schedules.not_found(sql, project, name)
+    _set(context, project, name, found[0].flow, options, found[0].params)
 
 
 def set_paused(context: Context, project: str, name: str, paused: bool) -> None:
@@ -90,6 +97,13 @@ def project_of(context: Context, name: str) -> str | None:
     """Return the one project that has a schedule of this name."""
     found = context.read(schedules.named, _name(name))
     return lookup.only_project("Schedule", name, [it.project for it in found])
+
+
+def _set(
+    context: Context, project: str, name: str, flow: str, options: cron.ScheduleOptions, params: str
+) -> None:
+    spec = options.spec(project, flow, params, json.dumps([project, name], ensure_ascii=False))
+    context.send(commands.SetSchedule(name, spec))
 
 
 def _name(name: object) -> str:

@@ -47,6 +47,13 @@ def send(
     }
 
 
+def misfit(schema: object, value: object) -> str | None:
+    """Return why a waiter with this JSON Schema would refuse a value, without storing it."""
+    from giveway.scheduler import signal_types
+
+    return signal_types.problem(json.dumps(schema), json.dumps(value))
+
+
 def delete(context: Context, project: str, signal_id: object) -> None:
     """Delete a signal that no run has taken, and forget its idempotency key."""
     context.send(DeleteSignal(project, checks.checked_id("signal", signal_id)))

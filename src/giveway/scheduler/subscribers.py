@@ -2,7 +2,13 @@
 
 from collections.abc import Callable
 
-from giveway.common.commands import Delivered, DeliveryEnded, DiscardDeliveries, DropSubscriber, Redeliver
+from giveway.common.commands import (
+    Delivered,
+    DeliveryEnded,
+    DiscardDeliveries,
+    DropSubscriber,
+    Redeliver,
+)
 from giveway.common.errors import InvalidInput, NotFound, Refused, unknown
 from giveway.scheduler.unit_of_work import UnitOfWork
 from giveway.store import failed_deliveries, subscribers

@@ -1,5 +1,6 @@
-"""Showing stored files. A file's name decides how, and nothing but a raster image is more than text."""
+"""Showing stored files, by their names: as a raster image, as escaped text, or not at all."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
@@ -54,7 +55,9 @@ def part(file: File, start: int = 0) -> Part:
     text = data.decode(errors="replace")
     # A diff is shown exactly, since someone may approve it.
     is_diff = kind_of(file.name) == "diff"
-    return Part(diffs.coloured(text, True) if is_diff else escape(wording.plain(text)), start + len(data))
+    return Part(
+        diffs.coloured(text, True) if is_diff else escape(wording.plain(text)), start + len(data)
+    )
 
 
 def size(count: int) -> str:
@@ -62,3 +65,10 @@ def size(count: int) -> str:
         if count >= scale:
             return f"{count / scale:,.1f} {unit}".replace(".0 ", " ")
     return f"{count} B"
+
+
+FILTERS: dict[str, Callable[..., object]] = {
+    "coloured": diffs.coloured,
+    "file_kind": kind_of,
+    "file_size": size,
+}

@@ -17,7 +17,16 @@ from giveway.common.waits import WaitKind
 from giveway.common.wording import shortened
 from giveway.operations.views.paging import Page, cursor_number, page, parse_cursor
 from giveway.operations.views.runs import row_of
-from giveway.operations.views.shapes import PAGE, Doc, TemplateData, Time, View, excerpt, stored_value, view_of
+from giveway.operations.views.shapes import (
+    PAGE,
+    Doc,
+    TemplateData,
+    Time,
+    View,
+    excerpt,
+    stored_value,
+    view_of,
+)
 from giveway.store import attempts as stored_attempts
 from giveway.store import events as stored_events
 from giveway.store import logs as stored_logs

@@ -33,6 +33,10 @@ def find(sql: Sql, name_or_id: str) -> catalog.Project:
     return found
 
 
+def with_flows(sql: Sql) -> set[str]:
+    return {project for project, _ in catalog.flows(sql)}
+
+
 def filter_name(sql: Sql, name_or_id: str | None) -> str | None:
     """Return the name of the project that a listing is limited to, if there is one."""
     return None if name_or_id is None else find(sql, name_or_id).name

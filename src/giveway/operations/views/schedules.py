@@ -57,6 +57,10 @@ def most_overdue(sql: Sql, project: str, flow: str, limit: int) -> list[Schedule
     return _views(sql, found[:limit])
 
 
+def exists(sql: Sql, project: str, name: str) -> bool:
+    return bool(schedules.named(sql, name, project))
+
+
 def get(sql: Sql, project: str, name: str) -> Schedule:
     found = schedules.named(sql, checks.name("A schedule's name", name), project)
     if not found:

@@ -10,7 +10,15 @@ from giveway.common import checks
 from giveway.common.waits import WaitSpec
 from giveway.operations.views import projects, runs
 from giveway.operations.views.paging import Page, cursor_number, page
-from giveway.operations.views.shapes import PAGE, Doc, TemplateData, Time, iso_time, stored_value, view_of
+from giveway.operations.views.shapes import (
+    PAGE,
+    Doc,
+    TemplateData,
+    Time,
+    iso_time,
+    stored_value,
+    view_of,
+)
 from giveway.store import signals, waits
 from giveway.store.database import Sql
 
@@ -73,6 +81,13 @@ def waiters(
     if len(found) > limit and (whole := [it for it in found if it[0] != found[-1][0]]):
         limit = len(whole)
     return page(found, limit, lambda row: row[0], partial(_with_runs, sql))
+
+
+def first_waiter(sql: Sql, project: str, name: str) -> int | None:
+    """Return the run to which a signal of that name is offered first."""
+    found = waits.for_signals(sql, project, name, 0, checks.MAX_ID)
+    turns = [(wait.signal.turn, run_id) for run_id, wait in found if wait.signal]
+    return min(turns)[1] if turns else None
 
 
 def awaited_by(sql: Sql, run_id: int) -> list[TemplateData]:

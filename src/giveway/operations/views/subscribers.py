@@ -69,7 +69,9 @@ def summaries(
                 "failed_count": failed_deliveries.count(sql, it.key),
                 "failed": page(failed, limit, lambda row: row.seq, _failed),
             }
-            found.append(it._asdict() | counts | {"full_name": it.full_name, "has_worker": has_worker})
+            found.append(
+                it._asdict() | counts | {"full_name": it.full_name, "has_worker": has_worker}
+            )
     return found
 
 

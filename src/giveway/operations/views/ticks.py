@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from giveway.common import backfills, cron
 from giveway.common.status import ENDED
-from giveway.operations.views.shapes import View
+from giveway.operations.views.shapes import TemplateData, View, iso_time
 from giveway.store import expectations, flow_history, schedules, ticks
 from giveway.store.database import Sql
 from giveway.store.expectations import Expectation
@@ -30,6 +30,17 @@ class BackfillPlan(NamedTuple):
     skipped: int  # This many ticks have a run already.
 
 
+def with_latest(sql: Sql, schedule: View, now: float, limit: int) -> TemplateData:
+    """Return a schedule with its latest `ticks`."""
+    return _with_lateness(schedule, now) | {"ticks": latest(sql, schedule, now, limit)}
+
+
+def with_last_run(sql: Sql, schedule: View, now: float) -> TemplateData:
+    """Return a schedule with its `last` tick that has a run."""
+    found = flow_history.latest_ticks(sql, schedule["project"], schedule["name"], 1)
+    return _with_lateness(schedule, now) | {"last": found[0] if found else None}
+
+
 def latest(sql: Sql, schedule: View, now: float, limit: int) -> list[Tick]:
     """Return the latest ticks, the oldest first.
 
@@ -46,14 +57,11 @@ def latest(sql: Sql, schedule: View, now: float, limit: int) -> list[Tick]:
     if known and (first := min(known)) <= end:
         expected = cron.last_ticks(line, zone, first, end, limit)
         # A tick that does not fit the line is from before an edit, as is all before it.
-        edited = max((at for at in found if expected[0] < at < end and at not in expected), default=0)
+        edited = max(
+            (at for at in found if expected[0] < at < end and at not in expected), default=0
+        )
         found |= {at: Tick(at, "no_run") for at in expected if at > edited and at not in found}
     return sorted(found.values())[-limit:]
-
-
-def last_run(sql: Sql, schedule: View) -> TickRun | None:
-    found = flow_history.latest_ticks(sql, schedule["project"], schedule["name"], 1)
-    return found[0] if found else None
 
 
 def overdue_successes(sql: Sql, project: str, flow: str) -> list[Expectation]:
@@ -67,6 +75,11 @@ def backfill_plan(sql: Sql, schedule: View, start: str, end: str, now: float) ->
     known = ticks.runs_between(sql, *names, times[0], times[-1]) if times else {}
     new = [at for at in times if at not in known]
     return BackfillPlan(new, len(times) - len(new))
+
+
+def _with_lateness(schedule: View, now: float) -> TemplateData:
+    due = schedule["next_tick"]
+    return {**schedule, "is_overdue": due is not None and due < iso_time(now - _FIRING)}
 
 
 def _tick(run: TickRun, now: float) -> Tick:

@@ -43,7 +43,9 @@ def times(periods: list[Period], name: Literal["took", "queued"]) -> Chart:
         height = round(max(100 * length / (top or 1), _MIN_HEIGHT / 2), 2)
         return Block(look, round(100 - height, 2), height)
 
-    pairs = [[block("longest", it.longest), block("median", it.median)] if it else [] for it in spreads]
+    pairs = [
+        [block("longest", it.longest), block("median", it.median)] if it else [] for it in spreads
+    ]
     return _chart(periods, top, pairs)
 
 

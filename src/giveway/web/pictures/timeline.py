@@ -119,7 +119,11 @@ def _merge_short(some: Sequence[Span], shortest: float) -> list[tuple[Span, floa
     merged: list[tuple[Span, float]] = []
     for group in groups:
         spent = spans.totals(group)
-        phase, start, length = max(spent, key=spent.__getitem__), group[0].start, sum(spent.values())
+        phase, start, length = (
+            max(spent, key=spent.__getitem__),
+            group[0].start,
+            sum(spent.values()),
+        )
         if merged and merged[-1][0].phase == phase and start - merged[-1][0].end < shortest / 2:
             earlier, its_length = merged.pop()
             start, length = earlier.start, length + its_length

@@ -1,0 +1,29 @@
+"""What a run's page shows of its attempts, its timeline and its files."""
+
+from giveway.operations.views import Snapshot, files, history
+from giveway.operations.views.shapes import TemplateData, View
+from giveway.operations.views.timeline import Timeline
+from giveway.web import forms
+from giveway.web.pictures.timeline import Picture
+from giveway.web.requests import Visit
+
+_ATTEMPTS, _FILES = 10, 20
+_ATTEMPT_VALUE = 4_000  # characters shown
+
+
+def read(visit: Visit, sql: Snapshot, run: View, steps: View) -> TemplateData:
+    """`steps` is the page of steps that is shown."""
+    spent = Timeline(sql, run, forms.integer("attempt", visit.asked("attempt")))
+    attempts = history.attempt_summaries(sql, run["id"], spent.number, _ATTEMPTS, _ATTEMPT_VALUE)
+    [status] = (it["status"] for it in attempts if it["number"] == spent.number)
+    found = files.at_hand(sql, run, steps["items"], _FILES + 1)
+    has_unread_steps = steps["next"] or visit.asked("steps")
+    has_long_values = any(step["too_long"] for step in steps["items"]) or not (
+        run["params"].whole and run["result"].whole
+    )
+    return {
+        "timeline": Picture(run, spent, status),
+        "attempts": attempts,
+        "files": found[:_FILES],
+        "may_have_more_files": len(found) > _FILES or bool(has_unread_steps) or has_long_values,
+    }
