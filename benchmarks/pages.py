@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 import giveway
 from benchmarks import driving as d
-from benchmarks import postgres
+from benchmarks import page_data, postgres
 from benchmarks.rig import ROOT
 from benchmarks.tally import Row, Tally, table
 from giveway.operations import users
@@ -50,6 +50,7 @@ def make_app(db=None):
     def question():
         giveway.ask("Go on?")
 
+    page_data.add_flows(app)
     return app
 
 
@@ -165,7 +166,7 @@ def pages(site, options, hub):
         "children, failed": f"/runs?parent_id={parent.id}&status=failed",
         "the last run in line": f"/runs/{last_queued}",
         "a parent, lending": f"/runs/{parent.id}",
-        "a parent, done": "/runs/1",
+        "a parent, done": "/runs/1?attempt=1",
         "workers": "/workers",
         "tasks": "/tasks",
         "a large plan": "/tasks/1",
@@ -174,13 +175,15 @@ def pages(site, options, hub):
 
 
 @contextmanager
-def served(options):
+def served(options, fill_more=None):
     """The app, a task with many blockers, and the server's address."""
     with d.scratch(options.db) as (folder, url):
         site = make_app(url or folder / "giveway.db")
         with closing(site.declared_client()) as client:
             with client.db.writing() as sql:
                 hub = fill(sql, options)
+                if fill_more:
+                    fill_more(sql, options)
                 if url:
                     sql.run("ANALYZE")  # as PostgreSQL would have while the history grew
             with serving(site.db, "benchmarks.pages:app") as (_, address):
@@ -189,8 +192,12 @@ def served(options):
 
 def measure(options):
     tally = Tally()
-    with served(options) as (site, hub, address), closing(connect(address)) as browser:
-        paths = pages(site, options, hub)
+    with (
+        page_data.file_store(),
+        served(options, page_data.fill) as (site, hub, address),
+        closing(connect(address)) as browser,
+    ):
+        paths = page_data.pages(site, options) | pages(site, options, hub)
         link = urlsplit(users.new_link(site.client, users.FIRST_ADMIN)["url"])
         cookie = _get(browser, f"{link.path}?{link.query}", "", 303).getheader("set-cookie")
         for name, path in paths.items():

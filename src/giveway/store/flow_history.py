@@ -26,7 +26,12 @@ class TickRun(NamedTuple):
     run_id: int
     status: str
     first_began_at: float | None
+    created_at: float
     queued_by_text: str | None
+
+    @property
+    def is_backfilled(self) -> bool:
+        return not (self.queued_by_text or "").startswith("schedule ")
 
 
 def latest_ended(sql: Sql, project: str, flow: str, limit: int) -> list[EndedRun]:
@@ -48,7 +53,16 @@ def latest_ended(sql: Sql, project: str, flow: str, limit: int) -> list[EndedRun
 
 def latest_ticks(sql: Sql, project: str, schedule: str, limit: int) -> list[TickRun]:
     """Return the ticks that have a run, the newest first."""
-    source = """(SELECT at, run_id FROM giveway_ticks WHERE project = ? AND schedule = ?
-        ORDER BY at DESC LIMIT ?) AS t JOIN giveway_runs r ON r.id = t.run_id ORDER BY at DESC"""
+    return _ticks(sql, project, schedule, "DESC", limit)
+
+
+def earliest_tick(sql: Sql, project: str, schedule: str) -> list[TickRun]:
+    return _ticks(sql, project, schedule, "ASC", 1)
+
+
+def _ticks(sql: Sql, project: str, schedule: str, order: str, limit: int) -> list[TickRun]:
+    source = f"""(SELECT at, run_id FROM giveway_ticks WHERE project = ? AND schedule = ?
+        ORDER BY at {order} LIMIT ?) AS t JOIN giveway_runs r ON r.id = t.run_id
+        ORDER BY at {order}"""
     began = f"coalesce((SELECT a.began_at {_OF_RUN} AND a.number = 1), r.began_at)"
     return select(sql, TickRun, source, (project, schedule, limit), first_began_at=began)

@@ -47,8 +47,10 @@ def for_signals(
     """Return the open waits for a signal of that name, or of any, by run id."""
     # This text can stand nowhere else in the JSON, since quotes inside a string are escaped.
     named = '"signal":{"name":' + ("" if name is None else msgspec.json.encode(name).decode())
-    statement = f"""{_SELECT} WHERE run_id > ? AND kind = 'signal' AND replace(terms, ?, '') != terms
-        AND (SELECT project FROM giveway_runs WHERE id = run_id) = ? ORDER BY run_id, name LIMIT ?"""
+    statement = f"""{_SELECT} WHERE run_id > ? AND kind = 'signal'
+        AND replace(terms, ?, '') != terms
+        AND (SELECT project FROM giveway_runs WHERE id = run_id) = ?
+        ORDER BY run_id, name LIMIT ?"""
     rows = sql.rows(statement, (after_id, named, project, limit))
     return [(run_id, _decode(*row)) for run_id, *row in rows]
 

@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 from giveway.common import backfills, cron
 from giveway.common.status import ENDED
 from giveway.operations.views.shapes import TemplateData, View, iso_time
-from giveway.store import expectations, flow_history, schedules, ticks
+from giveway.operations.views.timeline import seconds
+from giveway.store import expectations, flow_history, pruning, ticks
 from giveway.store.database import Sql
 from giveway.store.expectations import Expectation
 from giveway.store.flow_history import TickRun
@@ -32,36 +33,13 @@ class BackfillPlan(NamedTuple):
 
 def with_latest(sql: Sql, schedule: View, now: float, limit: int) -> TemplateData:
     """Return a schedule with its latest `ticks`."""
-    return _with_lateness(schedule, now) | {"ticks": latest(sql, schedule, now, limit)}
+    return _with_lateness(schedule, now) | {"ticks": _latest(sql, schedule, now, limit)}
 
 
 def with_last_run(sql: Sql, schedule: View, now: float) -> TemplateData:
     """Return a schedule with its `last` tick that has a run."""
     found = flow_history.latest_ticks(sql, schedule["project"], schedule["name"], 1)
     return _with_lateness(schedule, now) | {"last": found[0] if found else None}
-
-
-def latest(sql: Sql, schedule: View, now: float, limit: int) -> list[Tick]:
-    """Return the latest ticks, the oldest first.
-
-    A tick without a run leaves no record. So those are the times of the present cron line that lie
-    after some tick with a run, or that have come and still wait for a worker.
-    """
-    project, name, line, zone = (schedule[it] for it in ("project", "name", "cron", "tz"))
-    stored = flow_history.latest_ticks(sql, project, name, limit)
-    found = {it.at: _tick(it, now) for it in stored}
-    [row] = schedules.named(sql, name, project)
-    known = [*found, *([row.next_at] if schedule["next_tick"] else [])]
-    # While it is paused, ticks are left out on purpose.
-    end = now - _FIRING if schedule["next_tick"] else max(known, default=0.0)
-    if known and (first := min(known)) <= end:
-        expected = cron.last_ticks(line, zone, first, end, limit)
-        # A tick that does not fit the line is from before an edit, as is all before it.
-        edited = max(
-            (at for at in found if expected[0] < at < end and at not in expected), default=0
-        )
-        found |= {at: Tick(at, "no_run") for at in expected if at > edited and at not in found}
-    return sorted(found.values())[-limit:]
 
 
 def overdue_successes(sql: Sql, project: str, flow: str) -> list[Expectation]:
@@ -77,6 +55,35 @@ def backfill_plan(sql: Sql, schedule: View, start: str, end: str, now: float) ->
     return BackfillPlan(new, len(times) - len(new))
 
 
+def _latest(sql: Sql, schedule: View, now: float, limit: int) -> list[Tick]:
+    """Return the latest ticks, the oldest first.
+
+    A tick without a run leaves no record, so those are worked out from the present cron line.
+    """
+    line, zone = schedule["cron"], schedule["tz"]
+    stored = flow_history.latest_ticks(sql, schedule["project"], schedule["name"], limit)
+    found = {it.at: _tick(it, now) for it in stored}
+    # While it is paused, ticks are left out on purpose.
+    end = now - _FIRING if schedule["next_tick"] else max(found, default=0.0)
+    first = cron.next_tick(line, zone, _known_since(sql, schedule, stored, now) - 1)
+    if first is not None and first <= end:
+        expected = cron.last_ticks(line, zone, first, end, limit)
+        # A tick that does not fit the line is from before an edit, as is all before it.
+        edited = max((at for at in found if at <= end and at not in expected), default=0.0)
+        found |= {at: Tick(at, "no_run") for at in expected if at > edited and at not in found}
+    return sorted(found.values())[-limit:]
+
+
+def _known_since(sql: Sql, schedule: View, stored: list[TickRun], now: float) -> float:
+    """Return a time from which the schedule has existed, and its runs have been kept."""
+    ticked = [*stored, *flow_history.earliest_tick(sql, schedule["project"], schedule["name"])]
+    times = [now, *(it.created_at if it.is_backfilled else it.at for it in ticked)]
+    if schedule["next_tick"]:
+        times.append(seconds(schedule["next_tick"]))
+    kept_for = pruning.retention(sql)
+    return min(times) if kept_for is None else max(min(times), now - kept_for)
+
+
 def _with_lateness(schedule: View, now: float) -> TemplateData:
     due = schedule["next_tick"]
     return {**schedule, "is_overdue": due is not None and due < iso_time(now - _FIRING)}
@@ -85,7 +92,7 @@ def _with_lateness(schedule: View, now: float) -> TemplateData:
 def _tick(run: TickRun, now: float) -> Tick:
     if run.first_began_at is None and run.status in ENDED:
         return Tick(run.at, "never_began", run.run_id, run.status)
-    if not (run.queued_by_text or "").startswith("schedule "):
+    if run.is_backfilled:
         return Tick(run.at, "backfilled", run.run_id, run.status)
     delay = (run.first_began_at or now) - run.at
     return Tick(run.at, "late" if delay > LATE_AFTER else "on_time", run.run_id, run.status, delay)

@@ -41,9 +41,10 @@ def download_file(visit: Visiting, run_id: int, sha256: str) -> Response:
     return download(file, previews.IMAGE_TYPES.get(previews.suffix(file.name), BYTES))
 
 
-def add_to_questions(visit: Visit, *asking: TemplateData | None) -> None:
-    for run in filter(None, asking):
-        add_to_question(visit, run, with_diffs=True)
+def add_to_questions(visit: Visit, run: TemplateData, why: View | None) -> None:
+    """Prepare the questions on a run's page: its own, and that of the run that it waits on."""
+    for asking in (run, why["run"]) if why and why["run"] else (run,):
+        add_to_question(visit, asking, with_diffs=True)
 
 
 def add_to_question(visit: Visit, run: TemplateData, *, with_diffs: bool) -> None:

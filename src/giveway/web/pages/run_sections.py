@@ -1,5 +1,6 @@
 """What a run's page shows of its attempts, its timeline and its files."""
 
+from giveway.common.waits import WaitKind
 from giveway.operations.views import Snapshot, files, history
 from giveway.operations.views.shapes import TemplateData, View
 from giveway.operations.views.timeline import Timeline
@@ -18,9 +19,8 @@ def read(visit: Visit, sql: Snapshot, run: View, steps: View) -> TemplateData:
     [status] = (it["status"] for it in attempts if it["number"] == spent.number)
     found = files.at_hand(sql, run, steps["items"], _FILES + 1)
     has_unread_steps = steps["next"] or visit.asked("steps")
-    has_long_values = any(step["too_long"] for step in steps["items"]) or not (
-        run["params"].whole and run["result"].whole
-    )
+    has_long_steps = any(it["too_long"] and it["kind"] != WaitKind.RUNS for it in steps["items"])
+    has_long_values = has_long_steps or not (run["params"].whole and run["result"].whole)
     return {
         "timeline": Picture(run, spent, status),
         "attempts": attempts,
