@@ -54,6 +54,20 @@ def test_an_event_that_fails_all_its_tries_is_kept_and_delivered_again(app):
     assert tries == [1, 1, 2, 1]
 
 
+def test_a_discarded_event_is_not_delivered_again(app):
+    app.on("run_ended", name="note", retries=0)(lambda event: 1 / 0)
+    work = app.flow(name="work")(lambda: None)
+    work(), work(), work()
+    with app.worker():
+        until(lambda: len(failed(app)) == 3)
+    newest = app.subscribers.list()[0]["failed"][0]["event"]
+    assert app.subscribers.discard("note", newest) == 1
+    with pytest.raises(giveway.NotFound, match=f"no failed event {newest}"):
+        app.subscribers.redeliver("note", newest)
+    assert failed(app) == [(2, False), (1, False)]
+    assert (app.subscribers.discard("note"), failed(app)) == (2, [])
+
+
 def test_only_a_subscriber_that_no_worker_declares_is_dropped(app, db):
     before = giveway.App(db)
     before.on("queued", name="note")(print)
@@ -90,6 +104,8 @@ def test_the_command_line_and_the_api_do_the_same(site):
         until(lambda: shown()["failed_count"] == 1)
         assert site.json("subscriber", "redeliver", "erp/note") == {"events": 1}
         until(lambda: shown()["failed_count"] == 0)
+        assert api.ok("POST", f"{path}/erp/note/discard") == {"events": 0}
+        assert "no failed event" in api.refused(404, "POST", f"{path}/erp/note/discard", one)
 
         assert "A live worker declares" in api.refused(409, "DELETE", f"{path}/erp/note")
         assert (

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from operator import itemgetter
 from typing import NamedTuple
 
 PHASES = ("queued", "executing", "paused", "lent", "stopping")
@@ -56,12 +57,14 @@ def within(spans: Iterable[Span], start: float, end: float) -> list[Span]:
 
 def merged(intervals: Iterable[Interval]) -> list[Interval]:
     found: list[Interval] = []
-    for start, end in sorted(intervals):
-        if not found or start > found[-1][1]:
-            found.append((start, end))
-        elif end > found[-1][1]:
-            found[-1] = found[-1][0], end
-    return found
+    first, last = -math.inf, -math.inf
+    for start, end in sorted(intervals, key=itemgetter(0)):
+        if start > last:
+            found.append((first, last))
+            first = start
+        if end > last:
+            last = end
+    return [*found, (first, last)][1:]
 
 
 def overlaps(these: list[Interval], those: list[Interval]) -> Iterator[Interval]:

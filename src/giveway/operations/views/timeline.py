@@ -14,7 +14,7 @@ from giveway.common.outcomes import CLEANUP, SETUP, STEP, Result
 from giveway.operations.views import runs, spans
 from giveway.operations.views.shapes import View
 from giveway.operations.views.spans import Interval, Span
-from giveway.store import attempts, events, listings, outcomes, tasks, timelines, waits
+from giveway.store import attempts, events, outcomes, tasks, timelines, waits
 from giveway.store.database import Sql
 from giveway.store.timelines import Child, Step
 
@@ -62,14 +62,17 @@ class _Neighbours:
         self.by_parent: dict[int | None, list[Interval]] = defaultdict(list)
         self.by_task: dict[int | None, list[Interval]] = defaultdict(list)
         queue = run["project"], run["queue"]
-        ended = listings.ended_between(sql, *queue, *during, most)
+        ended = timelines.ended_between(sql, *queue, *during, most)
         self.complete = len(ended) < most
-        self.rows = listings.going_since(sql, *queue, during[0], most) + ended
+        self.rows = timelines.going_since(sql, *queue, during[0], most) + ended
         for row in self.rows:
             going = row.began_at, row.ended_at or now
             self.by_lender[row.lent_by].append(going)
-            self.by_parent[row.parent_id].append(going)
-            self.by_task[row.task_id].append(going)
+            # A run that began on its parent's slot is counted for the parent already.
+            if row.parent_id != row.lent_by:
+                self.by_parent[row.parent_id].append(going)
+            if row.task_id is not None:
+                self.by_task[row.task_id].append(going)
 
 
 class Timeline:
@@ -129,12 +132,13 @@ class Timeline:
     def _borrowers(self) -> list[Child]:
         """Return the runs, other than its children, that began on the run's slot."""
         run_id = self._run["id"]
-        return [
-            Child(row.id, row.status, row.began_at, row.ended_at)
+        found = [
+            row.id
             for queue in self._queues.values()
             for row in queue.rows
             if row.lent_by == run_id != row.parent_id and row.began_at < self.until
         ]
+        return timelines.by_ids(self._sql, found)
 
     def _others(self, drawn: list[Child]) -> list[tuple[View, list[Span]]]:
         statuses = {it.id: it.status for it in drawn}
