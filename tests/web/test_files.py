@@ -8,7 +8,10 @@ import pytest
 from playwright.sync_api import expect
 
 HUNK = "--- a/query.sql\n+++ b/query.sql\n@@ -1,2 +1,2 @@\n--- old\n+++ new <b>\n select {};\n"
-PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+PIXEL = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGA"
+    "hKmMIQAAAABJRU5ErkJggg=="
+)
 SCRIPT = "<script>localStorage.ran = 'yes'</script>"
 IMAGE = "<img src=x onerror=\"localStorage.ran='yes'\">"
 
@@ -67,9 +70,9 @@ def test_no_file_or_label_runs_script(page, review):
         f"'\">{IMAGE}#?%.diff": f"@@ -1 +1 @@\n+</span></pre>{SCRIPT}{IMAGE}",
         "true.PNG": base64.b64decode(PIXEL),
     }
-    run = review(contents, labels={IMAGE: SCRIPT})
+    run = review(contents, labels={"<script>": IMAGE})
     page.visit(f"/runs/{run}")
-    expect(page.locator("#facts")).to_contain_text(f"{IMAGE}={SCRIPT}")
+    expect(page.locator("#facts")).to_contain_text(f"<script>={IMAGE}")
     expect(page.locator(".question .diff-added")).to_contain_text(SCRIPT + IMAGE)
     page.get_by_alt_text("true.PNG").scroll_into_view_if_needed()
     expect(page.get_by_alt_text("true.PNG")).to_have_js_property("naturalWidth", 1)

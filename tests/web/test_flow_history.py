@@ -17,7 +17,7 @@ def test_errors_are_grouped_and_lead_to_their_runs(admin, api, flow_ids):
     ids = [api.start("raises", {"message": message}) for message in messages]
     api.reaches(ids[-1], "failed")
     path = f"/flows/{flow_ids['raises']}"
-    assert re.search(r"Of its 4 ended runs.* Outcomes 1 done ?3 failed", admin.words(path))
+    assert re.search(r"Of its 4 ended runs.* Outcomes ?1 done ?3 failed", admin.words(path))
     page = admin.html(path)
     kinds = re.findall(r'href="([^"]*errors\?kind=\w+)">([^<]*)', page)
     assert [(text, listed(admin, address)) for address, text in kinds] == [

@@ -7,8 +7,7 @@ from fastapi import APIRouter, Response
 
 from giveway import operations
 from giveway.common.cron import ScheduleOptions
-from giveway.common.errors import InvalidInput
-from giveway.common.forms import Form as InputForm
+from giveway.common.errors import InvalidInput, Refused
 from giveway.common.wording import compact, counted, time_span
 from giveway.operations.views import flows, schedules, ticks
 from giveway.operations.views.shapes import MAX_PAGE, PAGE, View, iso_time
@@ -62,6 +61,7 @@ def show_schedule(visit: Visiting) -> Response:
         "schedule.html",
         schedule=shown | {"flow_id": flow_id},
         texts=_texts(schedule),
+        has_code=visit.context.loaded_flow(project, schedule["flow"]) is not None,
         overdue=[it for it in overdue if it.schedule == schedule["name"]],
     )
 
@@ -73,11 +73,13 @@ def create_schedule(visit: Visiting) -> Response:
     if context.read(schedules.exists, project, name):
         raise FieldError("name", f"There is a schedule named {name!r} already.")
     code = context.loaded_flow(project, flow)
+    if code is None and forms.typed_texts(form):
+        raise Refused(f"The code of {flow} is not loaded just now, so nothing was created.")
     if code is None or "params" in form:
-        params, given_as = forms.json_object("Parameters", form.get("params")), InputForm.JSON
+        params = forms.json_object("Parameters", form.get("params"))
     else:
-        params, given_as = forms.filled(forms.parameter_fields(code), form), InputForm.TEXT
-    operations.schedules.save(context, project, name, flow, _options(form), params, given_as)
+        params = forms.parameters(code, form, {})
+    operations.schedules.save(context, project, name, flow, _options(form), params)
     return _report(visit, f"Created {name}.", project, name, go=True)
 
 
