@@ -14,8 +14,12 @@ from giveway.web import rendering
 
 MARKUP = "\"'><img src=x onerror=alert(1)><script>alert(1)</script>"
 PAGES = ["/", "/queues", "/flows", "/flows/1", "/runs", "/runs/1", "/tasks", "/tasks/1"]
+PAGES += ["/schedules", "/signals", "/state", "/subscribers", "/runs/1/files/0/content"]
 FOR_OPERATORS = [
     *(f"/flows/1/{verb}" for verb in ("start", "stop", "pause", "resume")),
+    *(f"/schedules{verb}" for verb in ("", "/edit", "/pause", "/trigger", "/backfill", "/delete")),
+    *("/signals", "/signals/1/delete", "/runs/1/signal", "/state", "/state/edit", "/state/delete"),
+    *(f"/subscribers/{verb}" for verb in ("redeliver", "discard", "drop")),
     *(f"/runs/1/{verb}" for verb in ("stop", "retry", "bump")),
     *("/runs/stop", "/runs/retry"),
     *("/tasks", "/tasks/1", "/tasks/1/dispatch", "/tasks/1/relations"),

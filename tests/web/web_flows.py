@@ -208,6 +208,52 @@ def chatty(lines: int) -> str:
     return "x" * 100_000
 
 
+@app.flow(queue="parts", slots=4)
+def part(latch: str = "", marker: str = "") -> None:
+    if marker and not Path(marker).exists():
+        raise ValueError("not yet")
+    if latch:
+        hold(latch)
+
+
+@app.flow
+def whole(parts: list[dict[str, str]]) -> None:
+    runs = part.start_many(parts)
+    giveway.gather([run for run, its in zip(runs, parts, strict=True) if "marker" not in its])
+    giveway.gather(runs)
+
+
+@app.flow
+def tidy(latch: str, then: str) -> None:
+    try:
+        hold(latch)
+    finally:
+        hold(then)
+
+
+@app.flow
+def raises(message: str = "") -> None:
+    if message:
+        raise ValueError(message)
+
+
+@app.step
+def attach_all(folder: str) -> None:
+    for path in sorted(Path(folder).iterdir()):
+        giveway.current().attach(path)
+
+
+@app.flow
+def review(folder: str, details: str = "") -> bool:
+    attach_all(folder)
+    return giveway.ask("Merge it?", details=details)
+
+
+@app.flow(slots=5)
+def listen(name: str) -> Refund:
+    return giveway.wait_for(name, Refund)
+
+
 MARKUP = "\"'><img src=x onerror=alert(1)><script>alert(1)</script>"
 
 

@@ -335,6 +335,14 @@ class Redeliver(Change):
     seq: int | None = None
 
 
+class DiscardDeliveries(Change):
+    """Give up on failed events: one, or all. Returns how many."""
+
+    project: str
+    name: str
+    seq: int | None = None
+
+
 class DropSubscriber(Change):
     """Forget a subscriber that no live worker declares. Returns its name with its events."""
 

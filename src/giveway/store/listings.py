@@ -177,18 +177,6 @@ def all_going(sql: Sql) -> list[BegunRun]:
     return select(sql, BegunRun, f"giveway_runs WHERE {LIVE} AND began_at IS NOT NULL")
 
 
-def going_since(sql: Sql, project: str, queue: str, start: float, limit: int) -> list[BegunRun]:
-    source = f"{_GOING} AND began_at >= ? ORDER BY began_at DESC LIMIT ?"
-    return select(sql, BegunRun, source, (project, queue, start, limit))
-
-
-def ended_between(
-    sql: Sql, project: str, queue: str, start: float, end: float, limit: int
-) -> list[BegunRun]:
-    source = f"{_ENDED_SINCE} AND ended_at <= ? ORDER BY ended_at DESC LIMIT ?"
-    return select(sql, BegunRun, source, (project, queue, start, end, limit))
-
-
 def last_ended(sql: Sql, project: str, flow: str, limit: int) -> list[tuple[int, str, float]]:
     """Return the id, status and end of a flow's newest runs that have ended."""
     # With `flow = ?`, PostgreSQL may walk the primary key instead, through the whole backlog.

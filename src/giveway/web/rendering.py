@@ -12,7 +12,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from giveway.common.status import Role
-from giveway.web import forms, wording
+from giveway.web import forms, previews, wording
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -24,7 +24,8 @@ HEADERS = {
     "Cache-Control": "no-store",
 }
 SCRIPTS = ("updates.js", "forms.js", "site.js")
-ASSETS = {"site.css": "text/css", "icon.svg": "image/svg+xml"}
+STYLES = ("site.css", "timeline.css", "history.css", "files.css", "lists.css")
+ASSETS = dict.fromkeys(STYLES, "text/css") | {"icon.svg": "image/svg+xml"}
 ASSETS |= dict.fromkeys(SCRIPTS, "text/javascript")
 
 
@@ -79,10 +80,11 @@ _templates = _Templates(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters |= wording.FILTERS
+_templates.filters |= wording.FILTERS | previews.FILTERS
 _templates.globals |= {
     "Role": Role,
     "SCRIPTS": SCRIPTS,
+    "STYLES": STYLES,
     "query": query,
     "asset_path": asset_path,
     "answer_fields": forms.answer_fields,

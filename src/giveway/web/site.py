@@ -6,7 +6,22 @@ from starlette.exceptions import HTTPException
 from giveway.http.routes.events import event_stream
 from giveway.operations import maintenance
 from giveway.web import rendering
-from giveway.web.pages import flows, queues, runs, search, signin, starting, tasks, workers
+from giveway.web.pages import (
+    files,
+    flow_history,
+    flows,
+    queues,
+    runs,
+    schedules,
+    search,
+    signals,
+    signin,
+    starting,
+    state,
+    subscribers,
+    tasks,
+    workers,
+)
 from giveway.web.requests import PageRoute, Visiting
 
 
@@ -29,6 +44,8 @@ def attach(app: FastAPI) -> None:
     add("/static/{name}", static, include_in_schema=False)
     add("/changes", changes, include_in_schema=False, route_class_override=PageRoute)
     for module in (signin, queues, flows, starting, search, runs, tasks, workers):
+        app.include_router(module.router, include_in_schema=False)
+    for module in (files, flow_history, schedules, signals, state, subscribers):
         app.include_router(module.router, include_in_schema=False)
     as_problem = app.exception_handlers[HTTPException]
 

@@ -12,6 +12,7 @@ from giveway.operations.context import LoadedFlow
 from giveway.operations.views import flows, runs
 from giveway.operations.views.shapes import PAGE, View
 from giveway.web import forms
+from giveway.web.pages import flow_history
 from giveway.web.pages.starting import parameters_like
 from giveway.web.requests import PageRoute, Visit, Visiting
 
@@ -61,6 +62,7 @@ def show_flow(visit: Visiting, flow_id: int) -> Response:
         flow=flow,
         live=live,
         ended=ended,
+        history=flow_history.section(visit, flow),
         fields=fields,
         unfit=unfit,
         like_id=like_id,

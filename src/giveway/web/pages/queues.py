@@ -9,6 +9,7 @@ from giveway.operations.views import board, queues, runs
 from giveway.operations.views.paging import cursor_number
 from giveway.operations.views.shapes import PAGE, View
 from giveway.web import forms
+from giveway.web.pages import files
 from giveway.web.requests import PageRoute, Visit, Visiting
 
 router = APIRouter(route_class=PageRoute)
@@ -36,6 +37,7 @@ def list_queues(visit: Visiting) -> Response:
             found = runs.search(sql, {"project": project}, [Status.NEEDS_YOU], None, _NEEDING)
             needing = found["items"][::-1]
     for run in needing:
+        files.add_to_question(visit, run, with_diffs=False)
         if run["question"] is None:
             run["why"] = operations.runs.why(context, run["id"])
             run["culprit"] = culprit(visit, run["why"])

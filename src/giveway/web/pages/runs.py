@@ -9,13 +9,12 @@ from giveway import operations
 from giveway.common.errors import InvalidInput
 from giveway.common.status import Status
 from giveway.operations import users
-from giveway.operations.views import Snapshot, board, flows, history, queues, runs
+from giveway.operations.views import Snapshot, board, flows, history, queues, runs, signals
 from giveway.operations.views.paging import pages
 from giveway.operations.views.shapes import PAGE, TemplateData, View
-from giveway.operations.views.timeline import Timeline
 from giveway.web import forms, rendering, wording
+from giveway.web.pages import files, run_sections
 from giveway.web.pages.queues import culprit
-from giveway.web.pictures.timeline import Picture
 from giveway.web.requests import PageRoute, Visit, Visiting
 
 router = APIRouter(route_class=PageRoute)
@@ -39,13 +38,14 @@ def show_run(visit: Visiting, run_id: int) -> Response:
             "queued_by_user": users.name_of(sql, run["queued_by_user_id"]),
             "events": history.last_events(sql, run_id, visit.asked("events"), _EVENTS),
             "logs": history.last_logs(sql, run_id, visit.asked("logs"), _LOG_LINES, _LOG_LINE),
-            "timeline": Picture(run, Timeline(sql, run, children["items"]), steps["items"]),
+            **run_sections.read(visit, sql, run, steps),
         }
     is_going = run["began_at"] is not None and run["ended_at"] is None
     loans = operations.workers.lenders(context) if is_going else {}
     run["lender"] = loans.get(run_id)
     run["borrower"] = next((other for other, lender in loans.items() if lender == run_id), None)
     why = None if run["ended_at"] else explanation(visit, run_id)
+    files.add_to_questions(visit, run, why)
     return visit.page("run.html", run=run, why=why, children=children, steps=steps, **parts)
 
 
@@ -115,6 +115,7 @@ def explanation(visit: Visit, run_id: int) -> View:
     if cause_id is not None:
         with visit.context.client.reading() as sql:
             why["run"] = run = runs.summary(sql, cause_id, 300)
+            why["signals"] = signals.awaited_by(sql, cause_id)
             why["flow"] = flows.find(sql, run["project"], run["flow"])
     why["crowded"] = _crowded(visit, run_id, why["gate"], chain) if why["gate"] else None
     return why
