@@ -6,7 +6,7 @@ from support.waiting import reaches
 from crash.formats import define
 from crash.test_formats import load_fixture
 
-pytestmark = pytest.mark.parametrize("number", [1, 2, 3])
+pytestmark = pytest.mark.parametrize("number", [1, 2, 3, 4])
 
 # In the fixtures, run 8 of task 1 is at Run steps, and run 9 of its first step, task 2, is queued.
 STEP_RAN = "UPDATE giveway_runs SET status = 'done', began_at = 1, ended_at = 2 WHERE id = 9"

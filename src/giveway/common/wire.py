@@ -13,7 +13,7 @@ from giveway.common.reports import AnyReport
 
 T = TypeVar("T")
 
-PROTOCOL = 4  # It rises whenever a message changes.
+PROTOCOL = 5  # It rises whenever a message changes.
 
 
 class Request(Struct, array_like=True, gc=False):

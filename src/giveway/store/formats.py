@@ -316,28 +316,6 @@ CREATE INDEX giveway_signals_expiry ON giveway_signals (expires_at);
 CREATE UNIQUE INDEX giveway_signals_once ON giveway_signals (project, name, idempotency_key)
     WHERE idempotency_key IS NOT NULL;
 
-ALTER TABLE giveway_tasks ADD COLUMN task_key TEXT;
-ALTER TABLE giveway_tasks ADD COLUMN labels TEXT NOT NULL DEFAULT '';
-CREATE UNIQUE INDEX giveway_tasks_key ON giveway_tasks (task_key, project)
-    WHERE task_key IS NOT NULL;
-
-CREATE TABLE giveway_descriptions (task_id {given_id}, text TEXT NOT NULL);
-
--- This is what the latest import said of a task, as JSON.
-CREATE TABLE giveway_baselines (task_id {given_id}, text TEXT NOT NULL);
-
-CREATE TABLE giveway_comments (
-    task_id BIGINT NOT NULL,
-    number BIGINT NOT NULL,
-    at DOUBLE PRECISION NOT NULL,
-    author TEXT NOT NULL,
-    comment_key TEXT,
-    text TEXT NOT NULL,
-    PRIMARY KEY (task_id, number)
-);
-CREATE UNIQUE INDEX giveway_comments_key ON giveway_comments (task_id, comment_key)
-    WHERE comment_key IS NOT NULL;
-
 CREATE TABLE giveway_attachments (
     run_id BIGINT NOT NULL,
     name TEXT NOT NULL,
@@ -366,11 +344,6 @@ CREATE TABLE giveway_id_blocks (
 INSERT INTO giveway_id_blocks SELECT id / 1024, min(created_at), max(created_at) FROM giveway_runs
     WHERE id < (SELECT max(id) / 1024 * 1024 FROM giveway_runs) GROUP BY 1;
 
-ALTER TABLE giveway_tasks ADD COLUMN priority BIGINT NOT NULL DEFAULT 0;
-ALTER TABLE giveway_tasks ADD COLUMN cancelled_at DOUBLE PRECISION;
-ALTER TABLE giveway_tasks ADD COLUMN may_repeat BIGINT NOT NULL DEFAULT 0;
-ALTER TABLE giveway_tasks ADD COLUMN holder_branch TEXT;
-
 ALTER TABLE giveway_queues ADD COLUMN run_order TEXT NOT NULL DEFAULT 'fifo';
 
 -- Runs of a fair queue share positions, and then go by their ids.
@@ -378,6 +351,53 @@ DROP INDEX giveway_runs_live;
 CREATE INDEX giveway_runs_live
     ON giveway_runs (project, queue, began_at, priority DESC, position, id, flow)
     WHERE ended_at IS NULL;
+
+CREATE TABLE giveway_turns (
+    project TEXT NOT NULL,
+    queue TEXT NOT NULL,
+    priority BIGINT NOT NULL,
+    position BIGINT NOT NULL,
+    PRIMARY KEY (project, queue, priority)
+) {clustered};
+
+-- These are the idempotency keys of the later starts that a debounced run has answered.
+CREATE TABLE giveway_debounced_keys (
+    project TEXT NOT NULL,
+    flow TEXT NOT NULL,
+    idempotency_key TEXT NOT NULL,
+    run_id BIGINT NOT NULL,
+    PRIMARY KEY (project, flow, idempotency_key)
+) {clustered};
+CREATE INDEX giveway_debounced_keys_run ON giveway_debounced_keys (run_id);
+"""
+
+_FORMAT_5 = """
+ALTER TABLE giveway_tasks ADD COLUMN task_key TEXT;
+ALTER TABLE giveway_tasks ADD COLUMN labels TEXT NOT NULL DEFAULT '';
+CREATE UNIQUE INDEX giveway_tasks_key ON giveway_tasks (task_key, project)
+    WHERE task_key IS NOT NULL;
+
+CREATE TABLE giveway_descriptions (task_id {given_id}, text TEXT NOT NULL);
+
+-- This is what the latest import said of a task, as JSON.
+CREATE TABLE giveway_baselines (task_id {given_id}, text TEXT NOT NULL);
+
+CREATE TABLE giveway_comments (
+    task_id BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    at DOUBLE PRECISION NOT NULL,
+    author TEXT NOT NULL,
+    comment_key TEXT,
+    text TEXT NOT NULL,
+    PRIMARY KEY (task_id, number)
+);
+CREATE UNIQUE INDEX giveway_comments_key ON giveway_comments (task_id, comment_key)
+    WHERE comment_key IS NOT NULL;
+
+ALTER TABLE giveway_tasks ADD COLUMN priority BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE giveway_tasks ADD COLUMN cancelled_at DOUBLE PRECISION;
+ALTER TABLE giveway_tasks ADD COLUMN may_repeat BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE giveway_tasks ADD COLUMN holder_branch TEXT;
 
 -- These two tables describe the long queues as the scheduler last left them, without the inbox.
 DROP TABLE giveway_backlogs;
@@ -399,25 +419,7 @@ CREATE TABLE giveway_sections (
     contents TEXT NOT NULL,
     PRIMARY KEY (project, queue, minus_priority, position, run_id)
 ) {clustered};
-
-CREATE TABLE giveway_turns (
-    project TEXT NOT NULL,
-    queue TEXT NOT NULL,
-    priority BIGINT NOT NULL,
-    position BIGINT NOT NULL,
-    PRIMARY KEY (project, queue, priority)
-) {clustered};
-
--- These are the idempotency keys of the later starts that a debounced run has answered.
-CREATE TABLE giveway_debounced_keys (
-    project TEXT NOT NULL,
-    flow TEXT NOT NULL,
-    idempotency_key TEXT NOT NULL,
-    run_id BIGINT NOT NULL,
-    PRIMARY KEY (project, flow, idempotency_key)
-) {clustered};
-CREATE INDEX giveway_debounced_keys_run ON giveway_debounced_keys (run_id);
-{own_format_4}
+{own_format_5}
 """
 
-MIGRATIONS = [_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4]
+MIGRATIONS = [_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4, _FORMAT_5]

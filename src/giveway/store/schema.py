@@ -19,7 +19,7 @@ class Dialect(NamedTuple):
     clustered: str  # This stores a table in the order of its primary key.
     own_tables: str = ""  # These coordinate processes that share no file system.
     own_format_3: str = ""
-    own_format_4: str = ""
+    own_format_5: str = ""
 
 
 def is_current(sql: Sql, name: str, *, may_be_empty: bool) -> bool:

@@ -67,7 +67,7 @@ SET lock_timeout = '100ms' AS $$ BEGIN
     RETURN giveway_claim(claimed); EXCEPTION WHEN lock_not_available THEN RETURN false; END $$;
 """,
     # These columns are for `added_since`.
-    own_format_4="""
+    own_format_5="""
 ALTER TABLE giveway_inbox ADD COLUMN xid BIGINT NOT NULL DEFAULT txid_current();
 CREATE INDEX giveway_inbox_xid ON giveway_inbox (xid);
 
