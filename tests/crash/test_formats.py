@@ -1,3 +1,4 @@
+import hashlib
 import time
 from contextlib import closing
 
@@ -100,3 +101,14 @@ def test_a_migration_that_fails_changes_nothing(db, monkeypatch):
         _ = Client(db).db
     with closing(Client(db)) as client, client.reading() as sql:
         assert sql.row("SELECT count(*) FROM giveway_runs") == (10,)
+
+
+def test_a_released_format_is_never_edited():
+    digests = [hashlib.sha256(script.encode()).hexdigest()[:12] for script in schema.MIGRATIONS]
+    assert digests[:5] == [
+        "c9c7143678a3",
+        "d7d88e100c68",
+        "8f0853b31264",
+        "bfc0cb5984df",
+        "d13efd602685",
+    ]

@@ -67,7 +67,7 @@ def test_a_file_can_be_an_answer(app):
     with Harness(app) as harness:
         run = sign.start()
         harness.run_until_idle()
-        with pytest.raises(giveway.InvalidInput, match="not of type 'object'"):
+        with pytest.raises(giveway.InvalidInput, match='not of type "object"'):
             run.answer("a.txt")
         run.answer(A)
         assert run.result() == "first"

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from giveway import operations
 from giveway.cli.output import one_line
 from giveway.common.wording import compact
-from giveway.operations import choices, views
+from giveway.operations import views
 from giveway.operations.context import Context
 
 NAMED = 10  # ids in one list
@@ -105,7 +106,7 @@ def question_in(context: Context, why: Mapping[str, Any]) -> str | None:
     question = context.read(views.runs.get, asking)["question"]
     if not question:
         return None
-    offered = some(choices.offered(question["schema"]))
+    offered = some(operations.choices.offered(question["schema"]))
     return f"It asks: {question['question']}" + (f" Choices: {offered}." if offered else "")
 
 

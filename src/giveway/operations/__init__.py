@@ -10,6 +10,7 @@ from giveway.common import lazy
 if TYPE_CHECKING:
     from giveway.operations import bulk as bulk
     from giveway.operations import calling_step as calling_step
+    from giveway.operations import choices as choices
     from giveway.operations import files as files
     from giveway.operations import flows as flows
     from giveway.operations import lookup as lookup

@@ -126,7 +126,7 @@ class DeclaredParameters(Parameters):
     def with_defaults(self, stored: str) -> dict[str, Any]:
         return {name: p.default for name, p in self.definitions.items()} | self.load(stored)
 
-    def _parse(self, name: str, text: str) -> Any:
+    def parse(self, name: str, text: str) -> Any:
         return scalars.convert(text, self.definitions[name].type)
 
 

@@ -108,9 +108,9 @@ def answer(
     ] = None,
 ) -> None:
     """Answer a run's question: yes, no, a choice, text or JSON."""
-    from giveway.operations import choices
-
-    whole = value if comment is None else choices.commented(context, run_id, value, comment)
+    whole = (
+        value if comment is None else operations.choices.commented(context, run_id, value, comment)
+    )
     answered = operations.runs.answer(context, run_id, whole, question, Form.TEXT)
     words = f"Answered {answered.question!r} with {compact(answered.value)}."
     context.present(context.read(views.runs.get, run_id), words)
