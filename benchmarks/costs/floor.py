@@ -1,15 +1,14 @@
-"""giveway's shape with nothing in it: a client, a writer and a worker that pass single bytes.
+"""giveway's shape with nothing in it: a client, a writer and runners that pass single bytes.
 
 The writer commits one small row for whatever has arrived, and then answers. It keeps no order, no
 slots, no results and no events.
 """
 
-import queue
 import select
 import socket
 import sqlite3
 import subprocess
-import threading
+import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -46,6 +45,44 @@ def play(options, tally):
         tally.add(Row("floor: latency", "ms"), d.latency(options.sized(40), to_result)["value"])
         tally.add(Row("floor: handoff", "ms"), each(10, lambda: ask(NEXT)) * 1000 / IN_A_ROW)
         tally.add(Row("floor: shell step", "ms"), each(options.sized(500), command) * 1000)
+    for name, slots, runs, commits, work in (
+        ("bulk and fanout", d.SLOTS, 1000, 1, lambda: None),
+        ("steps", d.SLOTS, 250, 4, lambda: None),
+        ("cpu", d.SLOTS, 60, 1, lambda: d.compute(0)),
+        ("50 ms steps on 128 slots", options.sized(128), 40, 2, lambda: time.sleep(0.05)),
+    ):
+        rate = _rate_on_slots(options.db, slots, options.sized(runs), commits, work)
+        tally.add(Row(f"floor: {name}", "runs/s"), rate)
+
+
+def _rate_on_slots(db, slots, runs, commits, work):
+    """Each slot is a process that does `runs` runs. A run works, and then awaits its commits."""
+
+    def run_all(sock):
+        sock.recv(1)
+        for _ in range(runs):
+            work()
+            for _ in range(commits):
+                sock.send(STEP)
+                sock.recv(1)
+
+    with ExitStack() as stack:
+        folder, url = stack.enter_context(d.scratch(db))
+        poll, by_fd = select.poll(), {}
+        for _ in range(slots):
+            ours, theirs = map(stack.enter_context, socket.socketpair())
+            stack.enter_context(d.forked(run_all, theirs))
+            poll.register(ours, select.POLLIN)
+            by_fd[ours.fileno()] = ours
+        execute, left = _database(folder, url), slots * runs * commits
+        ready, started = list(by_fd.values()), d.now()
+        while left:
+            for sock in ready:
+                sock.send(NEXT)
+            ready = [by_fd[fd] for fd, _ in poll.poll()]
+            left -= sum(len(sock.recv(1)) for sock in ready)
+            execute("INSERT INTO runs VALUES ('a run')")
+        return d.rate(slots * runs, started)["value"]
 
 
 @contextmanager
@@ -85,16 +122,8 @@ def _write(folder, url, client, worker):
 
 
 def _work(sock):
-    """As in giveway, the thread that reads the orders does not run them."""
-    orders = queue.SimpleQueue()
-
-    def run():
-        while True:
-            sock.send(orders.get())
-
-    threading.Thread(target=run, daemon=True).start()
     while True:
-        orders.put(sock.recv(999))
+        sock.send(sock.recv(999))
 
 
 def _database(folder, url):
