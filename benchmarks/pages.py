@@ -117,6 +117,18 @@ def fill(sql, options):
             for n in range(1, tasks + 3)
         ),
     )
+    sql.run(
+        """UPDATE giveway_tasks SET task_key = 'key-' || id, priority = id / 5000,
+        labels = '{"area": "a' || id / 1000 || '"}', params = '{"order":' || id || '}'"""
+    )
+    sql.run_many(
+        "INSERT INTO giveway_descriptions VALUES (?, ?)",
+        ((n, f"What task {n} is about. " * 10) for n in range(1, tasks, 3)),
+    )
+    sql.run_many(
+        "INSERT INTO giveway_comments VALUES (1, ?, ?, 'benchmark', NULL, 'So far, so good.')",
+        ((n, now) for n in range(1, children)),
+    )
     sql.reset_sequences()
     edges = ((tasks + 2, step) for step in steps)
     sql.run_many("INSERT INTO giveway_relations VALUES (?, ?, 'blocks')", edges)
@@ -169,6 +181,15 @@ def pages(site, options, hub):
         "a parent, done": "/runs/1?attempt=1",
         "workers": "/workers",
         "tasks": "/tasks",
+        "tasks of a project": "/tasks?project=default",
+        "tasks with a label": "/tasks?label=area=a1",
+        "tasks with a key": "/tasks?key=key-7",
+        "tasks with a rare text": "/tasks?search=none",
+        "tasks with a common text": "/tasks?search=task",
+        "ready tasks": "/tasks?column=ready",
+        "tasks to do, far back": f"/tasks?column=to_do&cursor={options.children}",
+        "done tasks, far back": f"/tasks?column=done&cursor={options.history // 20}",
+        "cancelled tasks": "/tasks?column=cancelled",
         "a large plan": "/tasks/1",
         "a task with many blockers": f"/tasks/{hub}",
     }

@@ -88,7 +88,7 @@ def test_marking_a_going_task_done_asks_and_frees_its_slot(admin, api, queue):
     assert "already has" in said(admin, admin.submit(f"{path}/dispatch"))
     agree(admin, admin.submit(path, done="true"), f"This stops its run {run}.")
     api.reaches(run, "stopped")
-    admin.submit(path, done="false")
+    agree(admin, admin.submit(path, done="false"), "Reopen task")
     assert run_of(agree(admin, admin.submit(f"{path}/dispatch"), "every step anew")) > run
 
 

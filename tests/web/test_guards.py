@@ -23,6 +23,8 @@ FOR_OPERATORS = [
     *(f"/runs/1/{verb}" for verb in ("stop", "retry", "bump")),
     *("/runs/stop", "/runs/retry"),
     *("/tasks", "/tasks/1", "/tasks/1/dispatch", "/tasks/1/relations"),
+    *("/tasks/1/cancel", "/tasks/1/comments"),
+    *(f"/tasks/found/{verb}" for verb in ("dispatch", "done", "cancel")),
 ]
 FORMS = [*FOR_OPERATORS, "/queues/slots", "/flows/1/unmap", "/runs/1/answer", "/signout"]
 

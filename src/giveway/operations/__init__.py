@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from giveway.operations import signals as signals
     from giveway.operations import state as state
     from giveway.operations import subscribers as subscribers
+    from giveway.operations import task_bulk as task_bulk
     from giveway.operations import task_files as task_files
     from giveway.operations import tasks as tasks
     from giveway.operations import users as users

@@ -398,6 +398,8 @@ ALTER TABLE giveway_tasks ADD COLUMN priority BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE giveway_tasks ADD COLUMN cancelled_at DOUBLE PRECISION;
 ALTER TABLE giveway_tasks ADD COLUMN may_repeat BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE giveway_tasks ADD COLUMN holder_branch TEXT;
+CREATE INDEX giveway_tasks_ended ON giveway_tasks (coalesce(done_at, cancelled_at), id, project)
+    WHERE coalesce(done_at, cancelled_at) IS NOT NULL;
 
 -- These two tables describe the long queues as the scheduler last left them, without the inbox.
 DROP TABLE giveway_backlogs;

@@ -25,7 +25,7 @@ def fitting(
 ) -> Iterator[int]:
     """Yield the runs that have all these parameters, and the text somewhere."""
     wanted = [(name, value, _as_json(value)) for name, value in params]
-    needle, rest = _folded(text or ""), iter(run_ids)
+    needle, rest = folded(text or ""), iter(run_ids)
     texts = "run_key, error" if needle else "NULL, NULL"
     statement = f"SELECT id, params, {texts} FROM giveway_runs WHERE id IN ({{ids}})"
     while some := list(islice(rest, _AT_ONCE)):
@@ -37,13 +37,8 @@ def fitting(
             if not all(_equals(_at(values, name), *value) for name, *value in wanted):
                 continue
             pairs = [f"{name}={value}" for name, value in labelled.get(run_id, {}).items()]
-            if not needle or _mentions([values, pairs, key or "", error or ""], needle):
+            if not needle or mentions([values, pairs, key or "", error or ""], needle):
                 yield run_id
-
-
-def mentions(values: Iterable[Any], text: str) -> bool:
-    """Return whether the text is anywhere in these JSON values, in any letter case."""
-    return _mentions(list(values), _folded(text))
 
 
 def _large_params(sql: Sql, run_id: int) -> str:
@@ -76,8 +71,8 @@ def _equals(found: object, text: object, decoded: object) -> bool:
     return found is not _ABSENT and is_alike and found == decoded
 
 
-def _mentions(pending: list[Any], needle: str) -> bool:
-    """Return whether the text is in any name or value, at any depth."""
+def mentions(pending: list[Any], needle: str) -> bool:
+    """Return whether the folded text is in any name or value, at any depth. It empties the list."""
     while pending:
         value = pending.pop()
         if isinstance(value, dict):
@@ -88,11 +83,11 @@ def _mentions(pending: list[Any], needle: str) -> bool:
             # Any short number is part of some file's SHA-256, so only a whole one counts.
             if needle in (value, value.removeprefix(PREFIX)):
                 return True
-        elif needle in _folded("null" if value is None else str(value)):
+        elif needle in folded("null" if value is None else str(value)):
             return True
     return False
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
     """Return the text in one letter case, and with one spelling of each accent."""
     return text.lower() if text.isascii() else unicodedata.normalize("NFC", text.casefold())

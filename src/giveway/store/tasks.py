@@ -11,7 +11,6 @@ from giveway.common.status import Relation, Status
 from giveway.kernel.model import Task
 from giveway.store import queries
 from giveway.store.database import Row, Sql, rows_for, scalar
-from giveway.store.run_rows import LIVE
 
 
 class TaskRow(NamedTuple):
@@ -46,6 +45,10 @@ class Card(NamedTuple):
     run_status: str | None
     default_flow: str | None
     cancelled_at: float | None
+    priority: int
+    task_key: str | None
+    labels: str
+    may_repeat: int
 
 
 class Need(NamedTuple):
@@ -124,7 +127,7 @@ def by_keys(sql: Sql, project: str, keys: Iterable[str]) -> dict[str, TaskRow]:
     return {str(row.task_key): row for row in found}
 
 
-def labels_of(row: TaskRow) -> Labels:
+def labels_of(row: TaskRow | Card) -> Labels:
     return json.loads(row.labels) if row.labels else {}
 
 
@@ -197,53 +200,9 @@ def remove_edge(sql: Sql, edge: Edge) -> None:
 def by_ids(sql: Sql, ids: Iterable[int]) -> dict[int, Card]:
     statement = f"""SELECT t.id, t.project, t.title, t.flow, t.parent_id, t.done_at, t.run_id,
         r.status, (SELECT default_flow FROM giveway_projects p WHERE p.name = t.project),
-        t.cancelled_at FROM {_WITH_RUN} WHERE t.id IN ({{ids}})"""
+        t.cancelled_at, t.priority, t.task_key, t.labels, t.may_repeat
+        FROM {_WITH_RUN} WHERE t.id IN ({{ids}})"""
     return {row[0]: Card(*row) for row in rows_for(sql, statement, ids)}
-
-
-def open_after(sql: Sql, project: str | None, after: int, limit: int) -> dict[int, str | None]:
-    """Return the ids of open tasks in order, each with the status of its latest run."""
-    of_project, params = queries.matching({"t.project": project})
-    statement = f"""SELECT t.id, r.status FROM {_WITH_RUN}
-        WHERE {OPEN} AND t.id > ? AND {of_project} ORDER BY t.id LIMIT ?"""
-    return dict(sql.rows(statement, (after, *params, limit)))
-
-
-def going(sql: Sql, project: str | None, limit: int) -> dict[int, str | None]:
-    """Return the ids of the open tasks that have a going run, each with that run's status."""
-    of_project, params = queries.matching({"project": project})
-    statement = f"""SELECT t.id, r.status FROM (
-            SELECT task_id, status FROM giveway_runs
-            WHERE {LIVE} AND began_at IS NOT NULL AND task_id + 0 > 0 AND {of_project} LIMIT ?
-        ) AS r JOIN giveway_tasks t ON t.id = r.task_id WHERE {OPEN}"""
-    return dict(sql.rows(statement, (*params, limit)))
-
-
-def done_before(sql: Sql, project: str | None, before: int, limit: int) -> list[int]:
-    of_project, params = queries.matching({"project": project})
-    source = f"giveway_tasks WHERE NOT ({OPEN}) AND id < ? AND {of_project}"
-    return queries.select_ids(sql, f"{source} ORDER BY id DESC LIMIT ?", (before, *params, limit))
-
-
-def steps_after(sql: Sql, plan_id: int, after: int, limit: int) -> list[int]:
-    source = "giveway_tasks WHERE parent_id = ? AND id > ? ORDER BY id LIMIT ?"
-    return queries.select_ids(sql, source, (plan_id, after, limit))
-
-
-def count_steps(sql: Sql, plan_id: int, most: int) -> tuple[int, int]:
-    """Return how many of a plan's steps are done, and how many are not cancelled."""
-    statement = """SELECT count(done_at), count(*) - count(cancelled_at)
-        FROM (SELECT done_at, cancelled_at FROM giveway_tasks WHERE parent_id = ? LIMIT ?) AS s"""
-    [(done, steps)] = sql.rows(statement, (plan_id, most))
-    return done, steps
-
-
-def count_open_needs(sql: Sql, task_id: int, most: int) -> int:
-    statement = """SELECT count(*) FROM (
-        SELECT DISTINCT e.needs_id
-        FROM giveway_relations e JOIN giveway_tasks n ON n.id = e.needs_id
-        WHERE e.task_id = ? AND n.done_at IS NULL LIMIT ?) AS needs"""
-    return int(scalar(sql, statement, (task_id, most)))
 
 
 def neighbours(sql: Sql, task_id: int, *, needed: bool, limit: int) -> list[tuple[int, str]]:

@@ -23,8 +23,8 @@ HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
-SCRIPTS = ("updates.js", "forms.js", "site.js")
-STYLES = ("site.css", "timeline.css", "history.css", "files.css", "lists.css")
+SCRIPTS = ("updates.js", "forms.js", "site.js", "board.js")
+STYLES = ("site.css", "timeline.css", "history.css", "files.css", "lists.css", "board.css")
 ASSETS = dict.fromkeys(STYLES, "text/css") | {"icon.svg": "image/svg+xml"}
 ASSETS |= dict.fromkeys(SCRIPTS, "text/javascript")
 

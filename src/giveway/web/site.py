@@ -7,6 +7,7 @@ from giveway.http.routes.events import event_stream
 from giveway.operations import maintenance
 from giveway.web import rendering
 from giveway.web.pages import (
+    board,
     files,
     flow_history,
     flows,
@@ -43,7 +44,7 @@ def attach(app: FastAPI) -> None:
     add = app.router.add_api_route
     add("/static/{name}", static, include_in_schema=False)
     add("/changes", changes, include_in_schema=False, route_class_override=PageRoute)
-    for module in (signin, queues, flows, starting, search, runs, tasks, workers):
+    for module in (signin, queues, flows, starting, search, runs, board, tasks, workers):
         app.include_router(module.router, include_in_schema=False)
     for module in (files, flow_history, schedules, signals, state, subscribers):
         app.include_router(module.router, include_in_schema=False)

@@ -1,24 +1,20 @@
-"""Tasks as cards: the board's columns, a plan's steps, and the tasks around one."""
+"""Tasks as cards: a page of them, and the tasks around one."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 
-from giveway.common.checks import MAX_ID
-from giveway.common.status import Status
-from giveway.operations.views.paging import Page, cursor_number, page
+from giveway.common.status import ENDED, Status
+from giveway.common.task_wording import given_key
 from giveway.operations.views.shapes import TemplateData, View
-from giveway.store import tasks
-from giveway.store.database import Sql
+from giveway.store import board, tasks
+from giveway.store.board import count_waiting_on as count_waiting_on
+from giveway.store.database import Row, Sql
 
-OPEN_COLUMNS = ("to_do", "queued", "going", "needs_you")
 COUNTED = 1_000  # A card counts its steps and its needs up to this.
 
 _MAX_DISTANCE = 2  # relations
 _MAX_AT_EACH_DISTANCE = 8  # tasks
-_WINDOW = 5_000  # One request sorts this many open tasks into columns.
 _COLUMNS: dict[str | None, str] = {
     None: "to_do",
-    Status.DONE: "to_do",  # Its run left it open.
     Status.QUEUED: "queued",
     Status.RUNNING: "going",
     Status.BLOCKED: "going",
@@ -26,41 +22,41 @@ _COLUMNS: dict[str | None, str] = {
     Status.NEEDS_YOU: "needs_you",
     Status.FAILED: "needs_you",
     Status.STOPPED: "needs_you",
+    Status.DONE: "needs_you",  # Its run left it open, and only a person may repeat that.
 }
 
 
-def columns(
-    sql: Sql, project: str | None, only: str | None, cursor: str | None, limit: int
-) -> dict[str, TemplateData]:
-    """Return a page of each column, with a `count` that is a lower bound unless it is `exact`."""
-
-    def column(ids: list[int], exact: bool) -> TemplateData:
-        return {**page(ids, limit, str, partial(cards, sql)), "count": len(ids), "exact": exact}
-
-    shown = {}
-    if only != "done":
-        window = tasks.open_after(sql, project, cursor_number(cursor), _WINDOW)
-        exact = len(window) < _WINDOW
-        statuses = window if exact or only else window | tasks.going(sql, project, _WINDOW)
-        for name in [only] if only else OPEN_COLUMNS:
-            ids = sorted(task for task, status in statuses.items() if _COLUMNS[status] == name)
-            shown[name] = column(ids, exact)
-            if not (exact or shown[name]["next"]):
-                shown[name]["next"] = str(max(window))
-    if only in (None, "done"):
-        ids = tasks.done_before(sql, project, cursor_number(cursor, MAX_ID), COUNTED)
-        shown["done"] = column(ids, len(ids) < COUNTED)
-    return shown
+def column_of(run_status: str | None, may_repeat: int) -> str:
+    """Return an open task's column. One that was reopened is to do, however its run ended."""
+    return "to_do" if may_repeat and run_status in ENDED else _COLUMNS[run_status]
 
 
 def cards(sql: Sql, task_ids: Sequence[int]) -> list[TemplateData]:
-    found = tasks.by_ids(sql, task_ids)
-    return [_card(sql, found[task_id]) for task_id in task_ids if task_id in found]
+    found, figures = tasks.by_ids(sql, task_ids), board.figures(sql, task_ids, COUNTED)
+    return [_card(found[task_id], figures[task_id]) for task_id in task_ids if task_id in found]
 
 
-def steps(sql: Sql, plan_id: int, cursor: str | None, limit: int) -> Page[TemplateData]:
-    ids = tasks.steps_after(sql, plan_id, cursor_number(cursor), limit + 1)
-    return page(ids, limit, str, partial(cards, sql))
+def page_of(
+    sql: Sql, read: Callable[[int, int], Sequence[int]], count: int, start: int, limit: int
+) -> TemplateData:
+    """Return a page of cards, and where the pages beside it start. Past the end it is the last.
+
+    `read` takes a start and a limit, and returns ids.
+    """
+    if start >= count:
+        start = max(count - 1, 0) // limit * limit
+    return {
+        "items": cards(sql, read(start, limit)),
+        "count": count,
+        "start": start,
+        "previous": max(start - limit, 0) if start else None,
+        "next": start + limit if start + limit < count else None,
+    }
+
+
+def listed(sql: Sql, ids: Sequence[int], start: int, limit: int) -> TemplateData:
+    """Return a page of these tasks' cards."""
+    return page_of(sql, lambda first, most: ids[first : first + most], len(ids), start, limit)
 
 
 def related(sql: Sql, task_id: int, *, needed: bool, limit: int) -> TemplateData:
@@ -102,14 +98,32 @@ class TaskGraph:
         return added
 
 
-def _card(sql: Sql, card: tasks.Card) -> TemplateData:
+def _card(card: tasks.Card, figures: Row) -> TemplateData:
     done, cancelled = card.done_at is not None, card.cancelled_at is not None
-    steps_done, step_count = tasks.count_steps(sql, card.id, COUNTED)
+    column = "done" if done or cancelled else column_of(card.run_status, card.may_repeat)
+    status, word = _badge(card, column)
+    steps_done, step_count, needs = figures
     return card._asdict() | {
+        "key": given_key(card.task_key),
+        "labels": tasks.labels_of(card),
         "done": done,
         "cancelled": cancelled,
-        "column": "done" if done or cancelled else _COLUMNS[card.run_status],
-        "waits_on": 0 if done or cancelled else tasks.count_open_needs(sql, card.id, COUNTED),
+        "column": column,
+        "status": status,
+        "word": word,
+        "live_run": None if card.run_status in ENDED else card.run_id,
+        "waits_on": 0 if column == "done" else needs,
         "steps": step_count,
         "steps_done": steps_done,
     }
+
+
+def _badge(card: tasks.Card, column: str) -> tuple[str, str]:
+    """Return the status whose look the task has, and the word for it."""
+    if column == "done":
+        return ("done", "done") if card.cancelled_at is None else ("stopped", "cancelled")
+    if column == "to_do":
+        return "idle", "to do"
+    if card.run_status == Status.DONE:
+        return "needs_you", "left open"
+    return str(card.run_status), str(card.run_status).replace("_", " ")

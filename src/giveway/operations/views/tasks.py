@@ -92,6 +92,10 @@ def comments(sql: Sql, task_id: int, cursor: str | None = None, limit: int = PAG
     return page(found, limit, lambda row: row.number, _comments)
 
 
+def comment_count(sql: Sql, task_id: int) -> int:
+    return task_content.comment_counts(sql, [task_id])[task_id]
+
+
 def comment(sql: Sql, task_id: int, number: int) -> Comment:
     return comments(sql, task_id, str(number - 1), 1)["items"][0]
 
@@ -146,10 +150,20 @@ def rows(
     sql: Sql, project: str | None, filters: TaskFilters, cursor: str | None, limit: int
 ) -> list[TaskRow]:
     """Return the tasks that fit, without the cost of their views."""
+    search = checked(sql, project, filters)
+    if cursor is None:
+        return task_search.find(sql, search, None, limit)
+    if not search.ready:
+        return task_search.find(sql, search, (0, cursor_number(cursor)), limit)
+    below_highest, task_id = parse_cursor(cursor, 2)
+    return task_search.find(sql, search, (MAX_NUMBER - below_highest, task_id), limit)
+
+
+def checked(sql: Sql, project: str | None, filters: TaskFilters) -> task_search.TaskSearch:
     checks.options("A list of tasks", filters, TaskFilters.__annotations__)
     given: dict[str, Any] = {name: it for name, it in filters.items() if it is not None}
     flags = {it: checks.flag(it, given[it]) for it in ("done", "cancelled", "ready") if it in given}
-    search = task_search.TaskSearch(
+    return task_search.TaskSearch(
         projects.filter_name(sql, project),
         given.get("parent"),
         checked_key(given["key"]) if "key" in given else None,
@@ -157,12 +171,6 @@ def rows(
         text=checks.text("search", given["search"]) if "search" in given else None,
         **flags,
     )
-    if cursor is None:
-        return task_search.find(sql, search, None, limit)
-    if not search.ready:
-        return task_search.find(sql, search, (0, cursor_number(cursor)), limit)
-    below_highest, task_id = parse_cursor(cursor, 2)
-    return task_search.find(sql, search, (MAX_NUMBER - below_highest, task_id), limit)
 
 
 def _comments(found: Iterable[task_content.CommentRow]) -> list[Comment]:

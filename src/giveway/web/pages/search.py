@@ -1,8 +1,6 @@
 """Finding runs, and retrying or stopping all that were found."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Iterable
-from itertools import groupby
+from collections.abc import Callable
 
 from fastapi import APIRouter, Response
 from fastapi.responses import RedirectResponse
@@ -16,6 +14,7 @@ from giveway.operations.bulk import BulkChange
 from giveway.operations.views import flows, runs
 from giveway.operations.views.shapes import MAX_PAGE, PAGE, TemplateData, View
 from giveway.web import forms, rendering
+from giveway.web.id_sets import IdSet
 from giveway.web.refusals import Unconfirmed
 from giveway.web.requests import PageRoute, Visit, Visiting
 
@@ -23,24 +22,6 @@ router = APIRouter(route_class=PageRoute)
 
 _TEXT_FILTERS = ("project", "flow", "queue", "key", "since", "until", "search")
 _LIVE = set(Status) - ENDED
-
-
-class _Ids:
-    """A set of ids, read from text such as `1-40 57-57`."""
-
-    def __init__(self, text: str) -> None:
-        spans = (span.split("-", 1) for span in text.split())
-        self._spans = sorted([forms.integer("An id", end) or 0 for end in span] for span in spans)
-
-    def __contains__(self, run_id: object) -> bool:
-        place = bisect_right(self._spans, [run_id, checks.MAX_ID])
-        return place > 0 and isinstance(run_id, int) and run_id <= self._spans[place - 1][-1]
-
-    @staticmethod
-    def text(ids: Iterable[int]) -> str:
-        groups = groupby(enumerate(sorted(ids)), lambda pair: pair[1] - pair[0])
-        spans = ([run_id for _, run_id in group] for _, group in groups)
-        return " ".join(f"{span[0]}-{span[-1]}" for span in spans)
 
 
 @router.get("/runs")
@@ -97,7 +78,7 @@ def _bulk_actions(filters: View, found: View, newest: int | None) -> list[View]:
     for verb, word, statuses in (("retry", retried, {retried}), ("stop", "live", _LIVE)):
         ids = [run["id"] for run in found["items"] if run["status"] in statuses]
         if newest is None and ids:
-            among, count = _Ids.text(ids), len(ids)
+            among, count = IdSet.text(ids), len(ids)
         elif newest is not None and status in (None, *statuses):
             among, count = f"1-{newest}", None
         else:
@@ -112,12 +93,12 @@ def _change(
     """Count the runs and ask. Then change those that were counted, as far as they still fit."""
     context, filters = visit.context, _filters(visit)
     if not (confirmed := visit.form.get("confirmed")):
-        among = _Ids(visit.form.get("among", ""))
+        among = IdSet(visit.form.get("among", ""))
         if not (ids := change(context, filters, among=among, dry_run=True)["run_ids"]):
             raise Refused(f"None of the runs found is left to {verb.lower()}.")
         action = f"{verb} {counted(len(ids), 'run')}"
-        raise Unconfirmed(f"{action}? {warning}", action, _Ids.text(ids))
-    result = change(context, filters, among=_Ids(confirmed))
+        raise Unconfirmed(f"{action}? {warning}", action, IdSet.text(ids))
+    result = change(context, filters, among=IdSet(confirmed))
     said = f"{done} {counted(len(result['run_ids']), 'run')}."
     if refused := result["refused"]:
         first = refused[0]
