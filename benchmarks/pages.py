@@ -119,7 +119,7 @@ def fill(sql, options):
     )
     sql.run(
         """UPDATE giveway_tasks SET task_key = 'key-' || id, priority = id / 5000,
-        labels = '{"area": "a' || id / 1000 || '"}', params = '{"order":' || id || '}'"""
+        labels = '{"area": "a' || (id / 1000) || '"}', params = '{"order":' || id || '}'"""
     )
     sql.run_many(
         "INSERT INTO giveway_descriptions VALUES (?, ?)",

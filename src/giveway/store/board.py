@@ -54,11 +54,12 @@ def figures(sql: Sql, task_ids: Iterable[int], most: int) -> dict[int, Row]:
     """Count each task's done steps, its steps and its unmet needs, each up to `most`."""
     steps = f"""(SELECT done_at FROM giveway_tasks
         WHERE parent_id = t.id AND cancelled_at IS NULL LIMIT {most}) AS s"""
-    needs = f"""(SELECT DISTINCT needs_id FROM giveway_relations e WHERE e.task_id = t.id
+    # With `=` and no order, PostgreSQL may read the whole index on `needs_id` for each task.
+    needs = f"""(SELECT needs_id FROM giveway_relations e WHERE e.task_id BETWEEN t.id AND t.id
         AND (SELECT done_at FROM giveway_tasks n WHERE n.id = e.needs_id) IS NULL
-        LIMIT {most}) AS needs"""
+        ORDER BY e.task_id, e.needs_id LIMIT {most}) AS needs"""
     statement = f"""SELECT id, (SELECT count(s.done_at) FROM {steps}),
-        (SELECT count(*) FROM {steps}), (SELECT count(*) FROM {needs})
+        (SELECT count(*) FROM {steps}), (SELECT count(DISTINCT needs_id) FROM {needs})
         FROM giveway_tasks t WHERE id IN ({{ids}})"""
     return {row[0]: row[1:] for row in rows_for(sql, statement, task_ids)}
 

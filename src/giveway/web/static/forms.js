@@ -19,6 +19,8 @@ async function confirmed(question, verb) {
   const dialog = byId("confirm");
   byId("confirm-question").textContent = question;
   byId("confirm-yes").textContent = verb;
+  // Two buttons that both say "Cancel" could not be told apart.
+  dialog.querySelector("[autofocus]").textContent = verb.startsWith("Cancel") ? "Go back" : "Cancel";
   dialog.returnValue = "";
   dialog.showModal();
   await new Promise((resume) => (dialog.onclose = resume));
