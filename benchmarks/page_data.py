@@ -6,9 +6,12 @@ import time
 from contextlib import contextmanager
 from unittest import mock
 
+import msgspec
+
 import giveway
 from benchmarks import driving as d
 from giveway.operations.views import flow_history, flows
+from giveway.yaml_flows.definition import Definition, Kind, StepDefinition
 
 FAILING = "flow7"  # All the history's failures are its runs.
 TICKING = 5  # schedules, which share that flow's runs as their hourly ticks
@@ -51,6 +54,7 @@ def fill(sql, options):
     now, many = time.time(), max(options.history // 10, 1)
     _fill_schedules(sql, options, now)
     _fill_attempts(sql, options, now)
+    _fill_graphs(sql, options, now)
     # The newer half is taken, and so lies in the way of a search for the others.
     sql.run_many(
         """INSERT INTO giveway_signals
@@ -111,6 +115,24 @@ def _fill_attempts(sql, options, now):
     )
 
 
+def _fill_graphs(sql, options, now):
+    """Two of the finished children are YAML runs: one of a long loop, and one of many steps."""
+    items = [f"shop{n}" for n in range(options.children)]
+    loop = [StepDefinition(Kind.RUN, "load", "./load.sh", for_each="${{ params.shops }}")]
+    series = [StepDefinition(Kind.RUN, f"step-{n}", "./step.sh") for n in range(300)]
+    for run_id, steps, paths in (
+        (2, loop, [f"load[{n}:{item}]" for n, item in enumerate(items, 1)]),
+        (options.children + 1, series, [step.name for step in series]),
+    ):
+        begun = {"definition": Definition("/", steps, uses_paths=True), "params": {"shops": items}}
+        values = {"(definition)": msgspec.json.encode(begun).decode()} | dict.fromkeys(paths, "1")
+        sql.run_many(
+            """INSERT INTO giveway_outcomes VALUES (?, ?, ?, 'step', '', 'done', 1, ?, ?, ?)
+            ON CONFLICT DO NOTHING""",
+            ((run_id, n, f"{it}#1", now, now, values[it]) for n, it in enumerate(values, 1)),
+        )
+
+
 def pages(site, options):
     """Starts the runs that wait, and answers each page's name and path."""
     asking = site.flows["review"].start()
@@ -125,6 +147,8 @@ def pages(site, options):
         "a flow with errors and schedules": f"/flows/{failing}",
         "the runs of an error": f"/flows/{failing}/errors?kind={kinds[0].id if kinds else ''}",
         "a run of many attempts and steps": f"/runs/{_long_run(options)}",
+        "the graph of a long loop": "/runs/2",
+        "the graph of 300 steps": f"/runs/{options.children + 1}",
         "a question with a diff": f"/runs/{asking.id}",
         "a run's files": f"/runs/{asking.id}/files",
         "a diff": diff,

@@ -47,6 +47,12 @@ def test_a_diff_is_whole_and_coloured_beside_its_question(admin, review):
     assert "".join(texts(admin.html(link_to(admin.html("/"), "change.diff")))) == diff
 
 
+def test_a_new_file_has_one_header(admin, review):
+    header = "diff --git a/x b/x\nnew file mode 100644\nindex 000..e19\n--- /dev/null\n+++ b/x\n"
+    run = review({"change.diff": header + "@@ -0,0 +1 @@\n+x\n"})
+    assert texts(admin.html(f"/runs/{run}"), "file") == [header]
+
+
 def test_a_long_diff_comes_in_parts_and_one_in_the_details_is_coloured(admin, review):
     diff = "".join(HUNK.format("é" * 500 + str(n)) for n in range(600))
     page = admin.html(f"/runs/{review({'long.patch': diff}, details=HUNK)}")

@@ -36,6 +36,7 @@ def test_flows_are_flagged_and_retired_and_a_form_acts_once_across_a_reload(site
         )
         form = {"once": "1", "title": "Sweep"}
         task = admin.submit("/tasks", **form).headers["location"]
+        api.ok("PUT", "/projects/default/schedules/hourly", {"flow": "old", "cron": "@hourly"})
 
         site.write("flows.py", "def (")
         until(lambda: "does not load" in admin.words("/flows"))
@@ -45,6 +46,9 @@ def test_flows_are_flagged_and_retired_and_a_form_acts_once_across_a_reload(site
         assert "old idle retired" in admin.words("/flows?retired=1")
         old = api.ok("GET", "/projects/default/flows/old")
         assert (old["retired"], old["next_tick"], old["import_error"]) == (True, None, None)
+        assert api.ok("GET", "/projects/default/schedules/hourly")["next_tick"] is None
+        assert admin.words("/schedules").count("UTC flow retired") == 2
+        assert re.search("Next tick ?flow retired", admin.words("/schedule?name=hourly"))
         assert admin.submit("/tasks", **form).headers["location"] == task
 
         run = api.reaches(api.start("slow", {"latch": str((held := latch()).path)}), "blocked")

@@ -10,6 +10,8 @@ from giveway.common.outcomes import Outcome
 from giveway.common.status import Status
 from giveway.common.waits import WaitSpec
 
+MAX_STEPS_IN_FLIGHT = 100  # A run's activity names this many at most.
+
 
 class Report(Message):
     """A message from a worker."""
@@ -158,7 +160,7 @@ class LogLine(Struct, array_like=True, gc=False):
 
 class LogBatch(RunReport):
     lines: list[LogLine]
-    activity: str | None = None  # This JSON holds the step and the progress, if either changed.
+    activity: str | None = None  # This JSON holds the steps and the progress, if either changed.
 
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from msgspec.structs import astuple
 
 from giveway.common.files.references import PREFIX
 from giveway.common.outcomes import Outcome, Result
-from giveway.store.database import Sql, rows_for
+from giveway.store.database import Sql, rows_for, scalar
 from giveway.store.queries import insert, select
 
 _INSERT = insert("giveway_outcomes", ("run_id", *Outcome.__struct_fields__))
@@ -34,6 +34,27 @@ def without_long_values(sql: Sql, run_id: int, longest: int) -> list[Outcome]:
 def latest_named(sql: Sql, run_id: int, name: str) -> Outcome | None:
     found = _select(sql, "run_id = ? AND name = ? ORDER BY seq DESC LIMIT 1", (run_id, name))
     return found[0] if found else None
+
+
+def first_value(sql: Sql, run_id: int, name: str) -> str | None:
+    """Return the value of a run's first outcome, if that has this name and is done."""
+    statement = """SELECT CASE WHEN name = ? AND status = 'done' THEN value END
+        FROM giveway_outcomes WHERE run_id = ? ORDER BY seq LIMIT 1"""
+    value: str | None = scalar(sql, statement, (name, run_id))
+    return value
+
+
+def statuses(sql: Sql, run_id: int, limit: int) -> list[tuple[int, str, str, str]]:
+    """Return the seq, name, kind and status of each outcome but the back-offs, in order."""
+    statement = """SELECT seq, name, kind, status FROM giveway_outcomes
+        WHERE run_id = ? AND kind != 'backoff' ORDER BY seq LIMIT ?"""
+    return sql.rows(statement, (run_id, limit))
+
+
+def values(sql: Sql, run_id: int, seqs: Iterable[int], longest: int) -> list[tuple[int, str]]:
+    """Return seqs with their values, but for values of over `longest` characters."""
+    source = f"giveway_outcomes WHERE run_id = {run_id:d} AND seq IN ({{ids}})"
+    return rows_for(sql, f"SELECT seq, value FROM {source} AND length(value) <= {longest:d}", seqs)
 
 
 def with_files(sql: Sql, run_id: int) -> list[Outcome]:

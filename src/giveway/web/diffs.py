@@ -8,7 +8,10 @@ from operator import itemgetter
 from markupsafe import Markup, escape
 
 _HUNK = re.compile(r"^@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@", re.MULTILINE)
-_FILE_HEADERS = ("diff ", "index ", "--- ", "+++ ")
+_FILE_HEADERS = (
+    *("diff ", "index ", "--- ", "+++ ", "new file mode ", "deleted file mode "),
+    *("old mode ", "new mode ", "similarity index ", "rename from ", "rename to "),
+)
 _CHANGES = {"+": "added", "-": "removed"}
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from markupsafe import Markup, escape
 
+from giveway.common import step_paths
 from giveway.common.wording import compact, counted, megabytes
 from giveway.operations.views.shapes import Excerpt, iso_time
 from giveway.operations.views.timeline import seconds
@@ -20,6 +21,14 @@ _MENTION = re.compile(
 )
 _CALL = re.compile(r"#(?P<count>[0-9]+)(~[0-9]+)?$")
 _STORED_CALL = re.compile(r"(?<=\w)#[0-9]+~[0-9]+")
+_OWN_STEPS = {
+    step_paths.DEFINITION: "Read its file",
+    step_paths.FINALLY: "Noted the final steps",
+    step_paths.STATUS: "Began the final steps",
+}
+_ROLES = {"continued": "failure passed over", "rounds": "no round left"}
+_NUMBERED = re.compile(r"\[[0-9]{1,9}(:[^\[\]]*)?\](/|$)")
+_STEP_IN_REASON = re.compile(r"(?<=backs off from step ).+(?= until )|(?<= (of|in) step ).+#[0-9]+")
 _API_WORDS = {"keep_jdm": "Keeping a mapping", "jdm": "mapping"}
 _API_WORD = re.compile(r"(?<![\w'\"-])(keep_)?jdm(?![\w'\"])")
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -70,6 +79,7 @@ def linked(sentence: str, root: str) -> Markup:
             return f"<code>{found['command']}</code>"
         return when(f"{found['day']}T{found['clock']}Z", "full")
 
+    sentence = _STEP_IN_REASON.sub(lambda step: step_name(step[0]), sentence)
     return Markup(_MENTION.sub(mark_up, str(escape(sentence))))
 
 
@@ -101,8 +111,37 @@ def plain(text: str) -> str:
 
 
 def step_name(name: str) -> str:
-    """Return a call's stored name without its suffixes, but for the count of a repeated call."""
-    return _CALL.sub(lambda call: "" if call["count"] == "1" else f" (call {call['count']})", name)
+    """Return a call's stored name in plain words, with the count of a repeated call."""
+    call = _CALL.search(name)
+    label = name[: call.start()] if call else name
+    count = f" (call {call['count']})" if call and call["count"] != "1" else ""
+    if label in _OWN_STEPS:
+        return _OWN_STEPS[label]
+    path, role = step_paths.split(label)
+    if _NUMBERED.search(path):
+        path = _path_in_words(step_paths.segments(path))
+    return f"{path} ({_ROLES.get(role, role)}){count}" if role else path + count
+
+
+def _path_in_words(segments: list[step_paths.Segment]) -> str:
+    """Name the step first, since a narrow column cuts off the rest."""
+    *groups, (step, number, item) = segments
+    parts = [f"{step}: {item}" if item else f"{step}, number {number}" if number else step]
+    for group, number, item in reversed(groups):
+        if item:
+            parts.append(f"for {item} in {group}")
+        else:
+            parts.append(f"round {number} of {group}" if number else f"in {group}")
+    return ", ".join(parts)
+
+
+def answer(value: object) -> str:
+    """Return an answer as it was given: yes or no, a choice with its comment, or else its JSON."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, dict) and value.keys() - {"comment"} == {"choice"}:
+        return ": ".join(str(value[it]) for it in ("choice", "comment") if value.get(it))
+    return compact(value)
 
 
 def readable(message: str) -> str:
@@ -126,5 +165,6 @@ FILTERS: dict[str, Callable[..., object]] = {
     for function in (
         *(words, number, counted, megabytes, duration, took, iso_time, when, linked),
         *(compact, pretty, arguments, clip, headline, plain, step_name, readable, fingerprint),
+        answer,
     )
 }

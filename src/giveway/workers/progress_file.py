@@ -1,4 +1,4 @@
-"""A runner's step in flight and its progress, in memory that it shares with its supervisor.
+"""A runner's steps in flight and its progress, in memory that it shares with its supervisor.
 
 The supervisor reads it when it needs to, so a step costs no message for this.
 """
@@ -7,10 +7,10 @@ import math
 import mmap
 import struct
 
-SIZE = 1024  # These bytes hold a step's name of at most 200 characters, and its count.
+SIZE = 32 * 1024  # These bytes hold 100 names of 300 characters. Longer ones are cut off.
 
 _PROGRESS = struct.Struct("dd")
-_STEP_OFFSET = _PROGRESS.size  # The name follows the progress, and ends with a zero byte.
+_STEP_OFFSET = _PROGRESS.size  # The names follow, one on each line, and then a zero byte.
 _BLANK = _PROGRESS.pack(math.inf, math.inf) + b"\0"
 
 CONTENTS = _BLANK.ljust(SIZE, b"\0")
@@ -20,8 +20,8 @@ class ProgressFile:
     def __init__(self, fd: int) -> None:
         self._memory = mmap.mmap(fd, SIZE)
 
-    def set_step(self, name: str | None) -> None:
-        encoded = (name or "").encode()[: SIZE - len(_BLANK)] + b"\0"
+    def set_steps(self, names: list[str]) -> None:
+        encoded = "\n".join(names).encode()[: SIZE - len(_BLANK)] + b"\0"
         self._memory[_STEP_OFFSET : _STEP_OFFSET + len(encoded)] = encoded
 
     def set_progress(self, done: float, total: float | None) -> None:
@@ -30,9 +30,9 @@ class ProgressFile:
     def clear(self) -> None:
         self._memory[: len(_BLANK)] = _BLANK
 
-    def step(self) -> str | None:
-        name = self._memory[_STEP_OFFSET:].partition(b"\0")[0]
-        return name.decode(errors="ignore") or None  # It may be half written.
+    def steps(self) -> list[str]:
+        names = self._memory[_STEP_OFFSET : self._memory.find(b"\0", _STEP_OFFSET)]
+        return names.decode(errors="ignore").split("\n") if names else []  # It may be half written.
 
     def progress(self) -> tuple[float, float | None] | None:
         done, total = (_plain(number) for number in _PROGRESS.unpack_from(self._memory))

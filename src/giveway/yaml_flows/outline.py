@@ -4,7 +4,8 @@ Both come from the database alone: a flow's outline is in its catalogued spec, a
 from the definition that it began with.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -32,10 +33,29 @@ class OutlineStep(Struct, omit_defaults=True):
     has_cleanup: bool = False
     steps: "list[OutlineStep]" = []
 
+    @property
+    def is_loop(self) -> bool:
+        return self.for_each is not None or self.repeat is not None
+
 
 class Outline(Struct, omit_defaults=True):
     steps: list[OutlineStep]
     final_steps: list[OutlineStep] = []
+    names_waits_by_kind: bool = False  # Runs from before format 4 do, as in `ask#2`.
+
+    def every_step(self) -> Iterator[OutlineStep]:
+        """Yield the steps in the order of the file, each followed by those inside it."""
+        left = [*self.steps, *self.final_steps][::-1]
+        while left:
+            yield (step := left.pop())
+            left += reversed(step.steps)
+
+
+class Begun(Struct):
+    """The file and the parameters with which a run has begun."""
+
+    definition: Definition
+    params: dict[str, Any]
 
 
 class Location(NamedTuple):
@@ -47,7 +67,8 @@ class Location(NamedTuple):
 
 
 def of_definition(definition: Definition) -> Outline:
-    return Outline(_steps(definition.steps), _steps(definition.final_steps))
+    steps, final_steps = _steps(definition.steps), _steps(definition.final_steps)
+    return Outline(steps, final_steps, not definition.uses_paths)
 
 
 def of_flow(spec: FlowSpec) -> Outline | None:
@@ -57,10 +78,13 @@ def of_flow(spec: FlowSpec) -> Outline | None:
 
 def of_run(sql: views.Snapshot, run_id: int) -> Outline | None:
     """Return the outline that a run goes by, or None if it has stored no YAML definition."""
-    for first in views.history.steps(sql, run_id, None, 1)["items"]:
-        if first["name"] == f"{step_paths.DEFINITION}#1" and first["result"]:
-            return of_definition(msgspec.convert(first["result"]["definition"], Definition))
-    return None
+    begun = begun_with(sql, run_id)
+    return None if begun is None else of_definition(begun.definition)
+
+
+def begun_with(sql: views.Snapshot, run_id: int) -> Begun | None:
+    stored = views.step_records.definition(sql, run_id)
+    return None if stored is None else msgspec.json.decode(stored, type=Begun)
 
 
 def locate(outline: Outline, name: str) -> Location | None:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from giveway.operations.views import runs as runs
     from giveway.operations.views import schedules as schedules
     from giveway.operations.views import signals as signals
+    from giveway.operations.views import step_records as step_records
     from giveway.operations.views import tasks as tasks
     from giveway.store.database import Sql
 

@@ -9,7 +9,7 @@ from giveway.common import checks
 from giveway.operations.views import projects
 from giveway.operations.views.paging import Page, numbered_page
 from giveway.operations.views.shapes import MAX_PAGE, Doc, Time, stored_value, view_of
-from giveway.store import catalog, schedules
+from giveway.store import catalog, retired_flows, schedules
 from giveway.store.database import Sql
 
 
@@ -70,10 +70,15 @@ def get(sql: Sql, project: str, name: str) -> Schedule:
 
 def _views(sql: Sql, rows: list[schedules.Schedule]) -> list[Schedule]:
     held = {name for name, flow in catalog.flows(sql).items() if flow.held}
-    return [_view(row, (row.project, row.flow) in held) for row in rows]
+    retired = retired_flows.every(sql)
+    return [
+        _view(row, (row.project, row.flow) in held, (row.project, row.flow) in retired)
+        for row in rows
+    ]
 
 
-def _view(row: schedules.Schedule, is_held: bool) -> Schedule:
+def _view(row: schedules.Schedule, is_held: bool, is_retired: bool) -> Schedule:
+    has_tick = not (is_held or is_retired or row.next_at == schedules.UNPLANNED)
     return view_of(
         Schedule,
         row,
@@ -81,5 +86,5 @@ def _view(row: schedules.Schedule, is_held: bool) -> Schedule:
         in_code=bool(row.in_code),
         paused=bool(row.paused),
         flow_paused=is_held,
-        next_tick=None if is_held or row.next_at == schedules.UNPLANNED else row.next_at,
+        next_tick=row.next_at if has_tick else None,
     )

@@ -6,7 +6,7 @@ from giveway.common import backfills, cron
 from giveway.common.status import ENDED
 from giveway.operations.views.shapes import TemplateData, View, iso_time
 from giveway.operations.views.timeline import seconds
-from giveway.store import expectations, flow_history, pruning, ticks
+from giveway.store import expectations, flow_history, pruning, retired_flows, ticks
 from giveway.store.database import Sql
 from giveway.store.expectations import Expectation
 from giveway.store.flow_history import TickRun
@@ -33,13 +33,13 @@ class BackfillPlan(NamedTuple):
 
 def with_latest(sql: Sql, schedule: View, now: float, limit: int) -> TemplateData:
     """Return a schedule with its latest `ticks`."""
-    return _with_lateness(schedule, now) | {"ticks": _latest(sql, schedule, now, limit)}
+    return _with_flags(sql, schedule, now) | {"ticks": _latest(sql, schedule, now, limit)}
 
 
 def with_last_run(sql: Sql, schedule: View, now: float) -> TemplateData:
     """Return a schedule with its `last` tick that has a run."""
     found = flow_history.latest_ticks(sql, schedule["project"], schedule["name"], 1)
-    return _with_lateness(schedule, now) | {"last": found[0] if found else None}
+    return _with_flags(sql, schedule, now) | {"last": found[0] if found else None}
 
 
 def overdue_successes(sql: Sql, project: str, flow: str) -> list[Expectation]:
@@ -84,9 +84,14 @@ def _known_since(sql: Sql, schedule: View, stored: list[TickRun], now: float) ->
     return min(times) if kept_for is None else max(min(times), now - kept_for)
 
 
-def _with_lateness(schedule: View, now: float) -> TemplateData:
+def _with_flags(sql: Sql, schedule: View, now: float) -> TemplateData:
     due = schedule["next_tick"]
-    return {**schedule, "is_overdue": due is not None and due < iso_time(now - _FIRING)}
+    return {
+        **schedule,
+        "is_overdue": due is not None and due < iso_time(now - _FIRING),
+        "flow_retired": not due
+        and (schedule["project"], schedule["flow"]) in retired_flows.every(sql),
+    }
 
 
 def _tick(run: TickRun, now: float) -> Tick:

@@ -12,7 +12,7 @@ from giveway.operations.context import LoadedFlow
 from giveway.operations.views import flows, runs
 from giveway.operations.views.shapes import PAGE, View
 from giveway.web import forms
-from giveway.web.pages import flow_history
+from giveway.web.pages import flow_history, step_graph
 from giveway.web.pages.starting import parameters_like
 from giveway.web.requests import PageRoute, Visit, Visiting
 
@@ -50,6 +50,7 @@ def show_flow(visit: Visiting, flow_id: int) -> Response:
         project, name = flows.names_of(sql, flow_id)
         flow, live = flows.get(sql, project, name), flows.next_runs(sql, project, name, _RUNS)
         ended = runs.search(sql, {"project": project, "flow": name}, sorted(ENDED), None, _RUNS)
+        spec = flows.find(sql, project, name).spec
     like_id = forms.integer("like", visit.asked("like"))
     like = parameters_like(visit, (project, name), like_id)
     code, fields, unfit = visit.context.loaded_flow(project, name), None, None
@@ -60,6 +61,8 @@ def show_flow(visit: Visiting, flow_id: int) -> Response:
     return visit.page(
         "flow.html",
         flow=flow,
+        has_queue_template=spec.queue_template is not None,
+        graph=step_graph.of_flow(spec),
         live=live,
         ended=ended,
         history=flow_history.section(visit, flow),

@@ -1,10 +1,11 @@
-"""What a run's page shows of its attempts, its timeline and its files."""
+"""What a run's page shows of its steps' graph, its attempts, its timeline and its files."""
 
 from giveway.common.waits import WaitKind
-from giveway.operations.views import Snapshot, files, history
+from giveway.operations.views import Snapshot, files, flows, history
 from giveway.operations.views.shapes import TemplateData, View
 from giveway.operations.views.timeline import Timeline
 from giveway.web import forms
+from giveway.web.pages import step_graph
 from giveway.web.pictures.timeline import Picture
 from giveway.web.requests import Visit
 
@@ -21,7 +22,9 @@ def read(visit: Visit, sql: Snapshot, run: View, steps: View) -> TemplateData:
     has_unread_steps = steps["next"] or visit.asked("steps")
     has_long_steps = any(it["too_long"] and it["kind"] != WaitKind.RUNS for it in steps["items"])
     has_long_values = has_long_steps or not (run["params"].whole and run["result"].whole)
+    spec = flows.find(sql, run["project"], run["flow"]).spec
     return {
+        "graph": step_graph.of_run(sql, run, spec, visit.asked("within") or ""),
         "timeline": Picture(run, spent, status),
         "attempts": attempts,
         "files": found[:_FILES],

@@ -190,6 +190,8 @@ def _report(visit: Visit, said: str, project: str, name: str, *, go: bool = Fals
         said += f" Its next tick is at {_local(at, schedule)} ({schedule['tz']})."
     elif schedule["paused"] or schedule["flow_paused"]:
         said += f" It has no ticks while {'it' if schedule['paused'] else 'its flow'} is paused."
+    elif (project, schedule["flow"]) in visit.context.read(flows.retired_names):
+        said += " It has no ticks while its flow is retired."
     return visit.done(said, _path(project, name), go=go)
 
 

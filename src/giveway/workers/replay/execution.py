@@ -149,7 +149,7 @@ class Execution(ExecutionContext):
 
     def show_step(self) -> None:
         if (file := self.runner.progress_file) is not None:
-            file.set_step(self.step_name())
+            file.set_steps(self.step_names())
 
     def has_lapsed(self) -> bool:
         """Return whether the worker's lease has run out since the run was last confirmed."""
@@ -164,8 +164,9 @@ class Execution(ExecutionContext):
     def step_in_flight(self) -> Scope | None:
         return next(iter(list(self.steps)), None) if self.steps else None
 
-    def step_name(self) -> str | None:
-        return None if (scope := self.step_in_flight()) is None else scope.step
+    def step_names(self) -> list[str]:
+        """Return the names of the steps in flight, the oldest first."""
+        return [it.step for it in list(self.steps)[: reports.MAX_STEPS_IN_FLIGHT] if it.step]
 
     def ask_to_clean_up(self, failure: reports.Finish | None = None) -> None:
         """Wait until the scheduler allows the cleanup, which may be after the run's children."""

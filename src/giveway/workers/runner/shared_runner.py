@@ -100,7 +100,7 @@ class SharedRunner(Runner):
             for scope in (execution.scope, *list(execution.steps)):
                 scope.interrupt_if_late(now)
             if execution.steps or execution.log is not None:
-                execution.open_log().step = execution.step_name()
+                execution.open_log().steps = execution.step_names()
                 execution.send_log(final=False)
 
     def _stop_clock(self) -> None:

@@ -26,8 +26,8 @@ class LogBuffer:
         self._unfinished: dict[tuple[str | None, str], str] = {}
         self._maskers: dict[tuple[str | None, str], secrets.Masker] = defaultdict(secrets.Masker)
         self._room = MAX_OUTPUT
-        self._sent_activity: tuple[object, ...] = (None, None)
-        self.step: str | None = None  # This step is in flight.
+        self._sent_activity: tuple[object, ...] = ([], None)
+        self.steps: list[str] = []  # These are in flight, the oldest first.
         self.progress: tuple[float, float | None] | None = None
 
     def write(self, step: str | None, source: str, text: str) -> None:
@@ -59,12 +59,14 @@ class LogBuffer:
             while final and self._unfinished:
                 (its_step, source), rest = self._unfinished.popitem()
                 self._add(its_step, source, rest)
-            lines, self._lines, step = self._lines, [], self.step
-            if (step, self.progress) == self._sent_activity:
+            lines, self._lines, steps = self._lines, [], self.steps
+            if (steps, self.progress) == self._sent_activity:
                 return lines, None
-            self._sent_activity = (step, self.progress)
+            self._sent_activity = (steps, self.progress)
             done, total = self.progress or (None, None)
-            return lines, msgspec.json.encode({"step": step, "done": done, "total": total}).decode()
+            activity = {"step": next(iter(steps), None), "done": done, "total": total}
+            others = {"other_steps": steps[1:]} if len(steps) > 1 else {}
+            return lines, msgspec.json.encode({**activity, **others}).decode()
 
     def _split(self, step: str | None, source: str, text: str) -> None:
         text = self._unfinished.pop((step, source), "") + text[: max(self._room + 1, 0)]

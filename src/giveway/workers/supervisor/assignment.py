@@ -108,7 +108,7 @@ class Assignment:
 
     def step_in_flight(self) -> str | None:
         if self.runner is not None and self.is_alone:
-            return self.runner.progress.step()
+            return next(iter(self.runner.progress.steps()), None)
         step: str | None = msgspec.json.decode(self.activity or "{}").get("step")
         return step
 

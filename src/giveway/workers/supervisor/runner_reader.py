@@ -64,9 +64,9 @@ class RunnerReader:
         for runner, held in self._pool.runners.items():
             for assignment in held.values() if runner.kind is Kind.PROCESS else ():
                 if not assignment.is_paused and now - assignment.since > TICK / 2:
-                    step = runner.progress.step()
-                    if assignment.log or step or runner.progress.progress():
-                        assignment.open_log().step = step
+                    steps = runner.progress.steps()
+                    if assignment.log or steps or runner.progress.progress():
+                        assignment.open_log().steps = steps
                         self._send_log(runner, assignment, final=False)
 
     def runner_ended(self, runner: RunnerProcess, how: str, *, has_lapsed: bool) -> None:
