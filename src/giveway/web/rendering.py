@@ -24,7 +24,7 @@ HEADERS = {
     "Cache-Control": "no-store",
 }
 SCRIPTS = ("updates.js", "forms.js", "site.js")
-STYLES = ("site.css", "timeline.css", "history.css", "files.css", "lists.css")
+STYLES = ("site.css", "timeline.css", "history.css", "graph.css", "files.css", "lists.css")
 ASSETS = dict.fromkeys(STYLES, "text/css") | {"icon.svg": "image/svg+xml"}
 ASSETS |= dict.fromkeys(SCRIPTS, "text/javascript")
 
