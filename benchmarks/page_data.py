@@ -86,8 +86,8 @@ def _fill_schedules(sql, options, now):
     lines |= {f"shop{n}": "0 0 29 2 *" for n in range(options.children // 5)}
     sql.run_many(
         """INSERT INTO giveway_schedules
-        (id, name, project, flow, cron, tz, params, next_at, in_code)
-        VALUES (?, ?, 'default', ?, ?, 'UTC', '{}', ?, 0)""",
+        (id, name, project, flow, cron, tz, params, next_at, in_code, ticking_since)
+        VALUES (?, ?, 'default', ?, ?, 'UTC', '{}', ?, 0, 1)""",
         (
             (name, name, FAILING, line, hour + (1 if name < "shop" else 1000) * HOUR)
             for name, line in lines.items()

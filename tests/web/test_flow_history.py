@@ -46,6 +46,18 @@ def test_late_and_missed_ticks_are_told_from_backfilled_ones(server, admin, api,
             [(at,)] = sql.rows("SELECT at FROM giveway_ticks WHERE run_id = ?", (run,))
             change = "queued_by_text = 'schedule * * * * *', began_at = ?"
             sql.run(f"UPDATE giveway_runs SET {change} WHERE id = ?", (at + delay, run))
-    assert "Of the latest 5 ticks: 1 late, 2 missed." in admin.words(flow)
     assert f"run {old[1]}: done, 10 min late" in admin.words("/schedule?name=hourly")
+
+    def has_missed_two_until(*requests):
+        with server.site.app.client.db.writing() as sql:
+            sql.run("UPDATE giveway_schedules SET ticking_since = ?", (now - 86_400,))
+        assert "Of the latest 5 ticks: 1 late, 2 missed." in admin.words(flow)
+        for request in requests:
+            api.ok(*request)
+        assert "Of the latest 3 ticks: 1 late." in admin.words(flow)
+
+    for paused in (path, "/projects/default/flows/nothing"):
+        has_missed_two_until(("POST", f"{paused}/pause"), ("POST", f"{paused}/resume"))
+    edit = {"flow": "nothing", "cron": f"{minute},{(minute + 1) % 60} * * * *"}
+    has_missed_two_until(("PUT", path, edit))
     api.ok("DELETE", path)

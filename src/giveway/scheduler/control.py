@@ -57,7 +57,7 @@ def stop_flow(uow: UnitOfWork, command: StopFlow) -> tuple[list[int], list[int]]
 def hold_flow(uow: UnitOfWork, command: HoldFlow) -> None:
     uow.spec(command.project, command.flow)
     if uow.state.flow(command.project, command.flow).held and not command.held:
-        uow.expectations.resume(uow.sql, uow.state.now, command.project, command.flow)
+        uow.timetable.resume_flow(uow.sql, command.project, command.flow, uow.state.now)
     catalog.set_held(uow.sql, command.project, command.flow, command.held)
     lifecycle.set_held(uow.state, uow.state.flow(command.project, command.flow), command.held)
     kind = "flow_paused" if command.held else "flow_resumed"

@@ -78,6 +78,13 @@ class Timetable:
         if not paused:
             self._expectations.resume(sql, now, schedule.project, schedule.flow, schedule.name)
 
+    def resume_flow(self, sql: Sql, project: str, flow: str, now: float) -> None:
+        """Note that the flow's ticks and successes are expected again from now on."""
+        of_flow = [s for s in self.schedules.values() if (s.project, s.flow) == (project, flow)]
+        planned = [s for s in of_flow if s.next_at != UNPLANNED]
+        self._save(sql, [replace(s, ticking_since=now) for s in planned], now)
+        self._expectations.resume(sql, now, project, flow)
+
     def remove(self, sql: Sql, schedule: Schedule, now: float) -> None:
         schedules.remove(sql, [schedule])
         del self.schedules[schedule.key]
@@ -137,12 +144,14 @@ class Timetable:
             in_code=int(in_code),
             paused=old.paused if old else 0,
             next_at=old.next_at if old and has_same_times else UNPLANNED,
+            ticking_since=old.ticking_since if old and has_same_times else UNPLANNED,
         )
 
     def _save(self, sql: Sql, rows: list[Schedule], now: float) -> None:
         """Store the rows in place of those with their names, and plan those that need it."""
         unplanned = [s for s in rows if s.next_at == UNPLANNED and not s.paused]
-        planned = {s.key: s for s in [*rows, *_with_next_ticks(unplanned, now)]}
+        ticking = [s for s in _with_next_ticks(unplanned, now) if s.next_at != UNPLANNED]
+        planned = {s.key: s for s in rows} | {s.key: replace(s, ticking_since=now) for s in ticking}
         changed = [s for key, s in planned.items() if s != self.schedules.get(key)]
         replaced = [self.schedules[s.key] for s in changed if s.key in self.schedules]
         schedules.remove(sql, replaced)

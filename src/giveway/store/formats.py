@@ -401,6 +401,9 @@ ALTER TABLE giveway_tasks ADD COLUMN holder_branch TEXT;
 CREATE INDEX giveway_tasks_ended ON giveway_tasks (coalesce(done_at, cancelled_at), id, project)
     WHERE coalesce(done_at, cancelled_at) IS NOT NULL;
 
+ALTER TABLE giveway_schedules ADD COLUMN ticking_since DOUBLE PRECISION NOT NULL DEFAULT 0;
+UPDATE giveway_schedules SET ticking_since = next_at;
+
 -- These two tables describe the long queues as the scheduler last left them, without the inbox.
 DROP TABLE giveway_backlogs;
 CREATE TABLE giveway_backlogs (

@@ -26,6 +26,7 @@ class Schedule(Struct, frozen=True, gc=False):
     in_code: int
     paused: int
     next_at: float
+    ticking_since: float  # From then on its times have held, with no pause. It may be UNPLANNED.
 
     @property
     def key(self) -> tuple[str, str]:

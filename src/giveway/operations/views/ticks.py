@@ -6,7 +6,7 @@ from giveway.common import backfills, cron
 from giveway.common.status import ENDED
 from giveway.operations.views.shapes import TemplateData, View, iso_time
 from giveway.operations.views.timeline import seconds
-from giveway.store import expectations, flow_history, pruning, retired_flows, ticks
+from giveway.store import expectations, flow_history, pruning, retired_flows, schedules, ticks
 from giveway.store.database import Sql
 from giveway.store.expectations import Expectation
 from giveway.store.flow_history import TickRun
@@ -58,7 +58,8 @@ def backfill_plan(sql: Sql, schedule: View, start: str, end: str, now: float) ->
 def _latest(sql: Sql, schedule: View, now: float, limit: int) -> list[Tick]:
     """Return the latest ticks, the oldest first.
 
-    A tick without a run leaves no record, so those are worked out from the present cron line.
+    A tick without a run leaves no record, so those are worked out from the present cron line, for
+    as long as that has held with no pause.
     """
     line, zone = schedule["cron"], schedule["tz"]
     stored = flow_history.latest_ticks(sql, schedule["project"], schedule["name"], limit)
@@ -66,11 +67,10 @@ def _latest(sql: Sql, schedule: View, now: float, limit: int) -> list[Tick]:
     # While it is paused, ticks are left out on purpose.
     end = now - _FIRING if schedule["next_tick"] else max(found, default=0.0)
     first = cron.next_tick(line, zone, _known_since(sql, schedule, stored, now) - 1)
-    if first is not None and first <= end:
+    [row] = schedules.named(sql, schedule["name"], schedule["project"])
+    if first is not None and first <= end and (since := row.ticking_since) != schedules.UNPLANNED:
         expected = cron.last_ticks(line, zone, first, end, limit)
-        # A tick that does not fit the line is from before an edit, as is all before it.
-        edited = max((at for at in found if at <= end and at not in expected), default=0.0)
-        found |= {at: Tick(at, "no_run") for at in expected if at > edited and at not in found}
+        found |= {at: Tick(at, "no_run") for at in expected if at >= since and at not in found}
     return sorted(found.values())[-limit:]
 
 
