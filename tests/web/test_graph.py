@@ -40,6 +40,13 @@ FILES = {
         params: {{gate: }}
         steps: [{{for_each: "${{{{ [1, 2, 3] }}}}", parallel: 2, run: {HOLD}}}]
     """,
+    "rounds": """
+        steps:
+          - {name: work, repeat: {max: 3, until: round == 2}, steps: [{name: edit, sleep: 0}]}
+          - {name: merge, ask: Merge it?}
+          - {name: tell, for_each: "${{ [1, 2] }}", sleep: 0}
+          - {name: build, run: sleep 3600}
+    """,
     "stubborn": "steps: [{name: push, for_each: [acme], run: exit 1, retries: 1, backoff: 1h}]",
     "leaf": "steps: [{name: chores, wait: blockers}]",
     "review": """
@@ -168,6 +175,28 @@ def test_items_from_an_output_are_counted_before_they_begin_and_through_a_retry(
 def test_items_in_flight_are_counted_where_their_number_is_unknown(admin, api, latch):
     run = api.start("computed", {"gate": str(latch().path)})
     until(lambda: "2 items so far: 2 running" in text(graph(admin, f"/runs/{run}")))
+
+
+def test_a_loop_that_may_have_ended_is_not_called_stopped(server, admin, api):
+    path = f"/runs/{(run := api.reaches(api.start('rounds'), 'needs_you')['id'])}"
+    assert states(admin, path)["work"] == "done"
+    api.ok("POST", f"{path}/stop")
+    api.reaches(run, "stopped")
+    later = dict.fromkeys(("tell", "build"), "not begun")
+    unsure = {"work": "done or stopped", "merge": "stopped or not begun"}
+    assert states(admin, path) == unsure | {"edit": "done"} | later
+
+    api.ok("POST", f"{path}/retry")
+    api.reaches(run, "needs_you")
+    api.ok("POST", f"{path}/answer", {"value": True})
+    until(lambda: api.run(run)["step"] == "build#1")
+    with server.site.app.client.db.reading() as sql:
+        [(activity,)] = sql.rows("SELECT activity FROM giveway_runs WHERE id = ?", (run,))
+    api.ok("POST", f"{path}/stop")
+    api.reaches(run, "stopped")
+    with server.site.app.client.db.writing() as sql:  # A last report may have cleared it.
+        sql.run("UPDATE giveway_runs SET activity = ? WHERE id = ?", (activity, run))
+    assert [*states(admin, path).values()] == [*["done"] * 4, "stopped"]
 
 
 def test_a_back_off_names_its_item_in_words(admin, api):

@@ -20,6 +20,9 @@ class State(StrEnum):
     RUNNING = "running"
     WAITING = "waiting"
     STOPPED = "stopped"
+    # The records do not tell whether the run was cut short in a loop, or in the step after it.
+    DONE_OR_STOPPED = "done_or_stopped"
+    STOPPED_OR_NOT_BEGUN = "stopped_or_not_begun"
     PASSED_OVER = "passed_over"  # It has failed, and the flow has gone on.
     DONE = "done"
     SKIPPED = "skipped"
@@ -75,6 +78,9 @@ class Marks:
         # A mistake in an expression fails the run, and stores no outcome.
         if (mistake := _MISTAKE.match(error or "")) and locate(outline, f"{mistake[2]}#1"):
             self.steps.setdefault(mistake[2], State.FAILED)
+        for name in records.last_in_flight:
+            if (found := locate(outline, name)) and not found.role:
+                self.steps.setdefault(name.rpartition("#")[0], State.STOPPED)
 
     def _add_stored(self, records: StepRecords) -> str:
         """Return the path of the latest outcome before `finally` and the cleanups."""

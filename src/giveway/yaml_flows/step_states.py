@@ -91,11 +91,14 @@ class RunStates:
                 followed.update(step.after)
         nodes: dict[str, Node] = {}
         ended: set[str] = set()
+        unsure: set[str] = set()
         for step in order:
             is_due = is_reached and ended.issuperset(step.after)
             marks, path = by_step.get(step.name, {}), prefix + step.name
             if not (is_due or marks):
-                node = _all_as(State.NOT_BEGUN, step, path)
+                may_be_due = is_reached and all(it in ended or it in unsure for it in step.after)
+                state = State.STOPPED_OR_NOT_BEGUN if may_be_due else State.NOT_BEGUN
+                node = _all_as(state, step, path)
             else:
                 # A retry keeps records of steps that it has yet to come to again.
                 is_early = not is_due and unfinished is State.RUNNING
@@ -105,6 +108,8 @@ class RunStates:
             nodes[step.name] = node
             if node.state in ENDED or (goes_on and node.state is State.FAILED):
                 ended.add(step.name)
+            elif node.state is State.DONE_OR_STOPPED:
+                unsure.add(step.name)
         return [nodes[step.name] for step in steps]
 
     def _once(
@@ -178,8 +183,9 @@ class RunStates:
         state = own or _summary(set(counts))
         is_known = own or total is not None or is_past or unfinished is State.DONE
         if state in ENDED and not is_known:
-            is_cut_short = unfinished is State.STOPPED and "[" not in path
-            if is_cut_short or path in self._marks.recent:
+            if unfinished is State.STOPPED:
+                state = State.DONE_OR_STOPPED
+            elif path in self._marks.recent:
                 state = State.WAITING if unfinished is State.NOT_BEGUN else unfinished
         listed.sort(key=lambda it: it.segment.number or 0)
         node = Node(step, path, state, shown.inner, counts, listed, shown if listed else None)
@@ -227,6 +233,8 @@ def _all_as(state: State, step: OutlineStep, path: str) -> Node:
 
 def _summary(states: set[State | None]) -> State:
     """Return the state of a group or a loop, from those of its parts."""
+    if State.DONE_OR_STOPPED in states and states & {State.NOT_BEGUN, State.STOPPED_OR_NOT_BEGUN}:
+        states = states | {State.STOPPED}
     for state in State:
         if state in states and state not in ENDED and state is not State.NOT_BEGUN:
             return state

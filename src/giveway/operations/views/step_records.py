@@ -26,6 +26,7 @@ class StepRecords(NamedTuple):
     stored: list[tuple[int, str, str, str]]  # Each is an outcome's seq, name, kind and status.
     waits: list[OpenWait]
     in_flight: list[str]
+    last_in_flight: list[str]  # These were in flight at the last report of a run that has ended.
     has_task: bool
     ending: str | None  # Once `finally` has begun, this is how the other steps have ended.
 
@@ -41,13 +42,14 @@ def read(sql: Sql, run_id: int, *, has_finally: bool) -> StepRecords | None:
     if len(stored) > MAX_OUTCOMES:
         return None
     row = runs.row_of(sql, run_id)
-    activity = (read_state(row.standing).executing and stored_value(row.activity)) or {}
-    in_flight = [it for it in (activity.get("step"), *activity.get("other_steps", ())) if it]
+    activity = stored_value(row.activity) or {}
+    reported = [it for it in (activity.get("step"), *activity.get("other_steps", ())) if it]
     status = has_finally and outcomes.latest_named(sql, run_id, f"{step_paths.STATUS}#1")
     return StepRecords(
         stored,
         _open_waits(sql, row),
-        in_flight,
+        reported if read_state(row.standing).executing else [],
+        reported if row.ended_at else [],
         (row.task_id or read_options(row.terms).acts_for) is not None,
         stored_value(status.value).get("status") if status else None,
     )
