@@ -29,11 +29,16 @@ def {name}(): ...
 
 def test_flows_are_flagged_and_retired_and_a_form_acts_once_across_a_reload(site, sign_in, latch):
     site.write("flows.py", FLOW.format(name="old"))
+    (site.folder / "flows").mkdir()
+    for name, queue in (("fits", "ser"), ("unfit", "shop-")):
+        text = f"params: {{x: }}\nqueue: {queue}${{{{ params.x }}}}\nsteps: [{{sleep: 0}}]"
+        site.write(f"flows/{name}.yaml", text)
     server = Server(site, "--queue", "served")
     with server.api as api, closing(sign_in(server, "admin")) as admin:
         assert re.search(
             r"old idle no worker .*waits for a worker.* slow idle no out", admin.words("/flows")
         )
+        assert re.search("fits idle no out.* unfit idle no worker", admin.words("/flows"))
         form = {"once": "1", "title": "Sweep"}
         task = admin.submit("/tasks", **form).headers["location"]
         api.ok("PUT", "/projects/default/schedules/hourly", {"flow": "old", "cron": "@hourly"})

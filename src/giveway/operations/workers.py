@@ -1,6 +1,9 @@
 """Asking the scheduler about its workers and its loans."""
 
+import glob
+import re
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 from giveway.common.commands import Loans, Workers
 from giveway.operations.client import Client
@@ -13,7 +16,10 @@ def every(context: Context) -> list[View]:
 
 
 def unserved(workers: Iterable[View], flows: Iterable[View]) -> list[View]:
-    """Return the flows that no lasting worker both has and serves the queue of."""
+    """Return the flows that no lasting worker both has and serves the queue of.
+
+    A queue's template counts as served if it can give the name of a served queue.
+    """
     queues: dict[tuple[str, str], list[list[str] | None]] = {}
     for worker in workers:
         if worker["status"] == "working" and worker["escorts"] is None:
@@ -22,7 +28,11 @@ def unserved(workers: Iterable[View], flows: Iterable[View]) -> list[View]:
 
     def is_served(flow: View) -> bool:
         offers = queues.get((flow["project"], flow["name"]), ())
-        return any(served is None or flow["queue"] in served for served in offers)
+        pattern = "*".join(map(glob.escape, re.split(r"\{.*?\}+", flow["queue"])))
+        return any(
+            served is None or any(fnmatchcase(name, pattern) for name in served)
+            for served in offers
+        )
 
     return [flow for flow in flows if not is_served(flow)]
 
