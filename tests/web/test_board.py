@@ -138,7 +138,8 @@ def test_bulk_actions_change_only_what_was_counted(api, admin, visitors, add, qu
     once = api.ok("POST", f"/tasks/{quick}/dispatch")["id"]
     api.ok("POST", f"/runs/{once}/stop")
     api.reaches(once, "stopped")
-    assert send(admin, path % "dispatch", **asked["amended"])["said"] == "Dispatched 1 task."
+    said = send(admin, path % "dispatch", **asked["amended"])["said"]
+    assert said == "Dispatched 1 task. Left out 1 that had changed since the question."
     going = api.reaches(api.ok("GET", f"/tasks/{plan}")["flow_run"]["id"], "blocked")
     assert "For 1 of them, that repeats" in agree(admin, path % "dispatch", **among)[0]
     queued = api.ok("GET", f"/tasks/{quick}")["flow_run"]

@@ -42,7 +42,7 @@ def test_the_same_form_acts_once_and_a_new_page_gives_a_new_one(admin, api, flow
     for _ in range(2):
         assert admin.post(f"{path}/start", data=second | {"delay": "soon"}).status_code == 422
     assert run_of(admin.post(f"{path}/start", data=second)) == run + 1
-    assert said(admin, admin.post(f"{path}/start", data=first)).endswith("had been sent before.")
+    assert said(admin, admin.post(f"{path}/start", data=first)).startswith("This form had been")
 
 
 def test_a_forms_question_is_asked_on_a_page(admin, api):
@@ -190,7 +190,8 @@ def test_a_bulk_change_takes_no_run_that_was_not_shown_and_counted(admin, api, q
     asking = admin.post(f"/runs/stop{query}", data=hidden_fields(page, "/runs/stop"))
     api.ok("POST", f"/runs/{first}/retry", {"fresh": True})
     api.ok("POST", f"/runs/{second}/stop")
-    assert said(admin, agree(admin, asking, "Stop 2 runs?")) == "Stopped 1 run."
+    notice = said(admin, agree(admin, asking, "Stop 2 runs?"))
+    assert notice == "Stopped 1 run. Left out 1 that had changed since the question."
     until(lambda: api.run(first)["status"] == "done")
     assert [api.run(run)["status"] for run in (third, unseen)] == ["stopped", "queued"]
 

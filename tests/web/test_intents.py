@@ -94,3 +94,20 @@ def test_what_is_typed_during_a_slow_submit_stays(tab, api):
     tab.shows("#steps ol", "Pack #")
     assert until(lambda: tab.get("#add-step [name=title]", "value")) == "Pack more"
     assert (tab.posts, tab.get("#relate [name=other]", "value")) == (1, "12")
+
+
+def test_an_ignored_click_is_explained_and_a_query_is_not_offered(tab, api):
+    api.ok("POST", "/projects/default/tasks", {"title": "Crate 4711"})
+    tab.visit("/tasks?search=Crate+4711")
+    point = tab.point("#bulk [action*=done] button")
+    hold = "() => { window.held = byId('bulk').animate({pointerEvents: ['none', 'none']}, 1e6); }"
+    tab.run(hold)
+    tab.press_pointer(*point, None)
+    tab.shows("#notices", "That click did nothing")
+    assert tab.posts == 0
+
+    tab.run("() => { window.held.cancel(); }")
+    tab.click("#bulk [action*=done] button")
+    tab.click("#confirm-yes")
+    tab.shows("#notices", "Marked 1 task done.")
+    assert tab.get("#notices") == "Marked 1 task done."

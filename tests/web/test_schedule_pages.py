@@ -57,7 +57,7 @@ def test_an_edit_saves_only_its_changes_and_refuses_a_conflict(admin, schedules)
 
 def test_a_backfill_says_how_many_first(admin, api, schedules):
     schedules.set(NAME, "nothing", "@yearly")
-    form = NAMES | {"start": "2001-01-01", "end": "2004-01-01"}
+    form = NAMES | {"start": "2001-01-01\t", "end": "2004-01-01"}
     before = api.ok("GET", "/runs", limit=1)
     asked = admin.submit("/schedules/backfill", **form).text
     assert "Queue 3 runs of nothing, for ticks from 2001-01-01 00:00 to 2003-01-01 00:00" in asked

@@ -10,6 +10,8 @@ from giveway.store import submissions
 _LONGEST = 15.0  # seconds after which a submission with no outcome counts as interrupted
 _POLL = 0.05
 
+INTERRUPTED = b"interrupted"  # This is the outcome of a form that an error has ended half way.
+
 
 def key_of(content: bytes) -> int:
     return int.from_bytes(hashlib.sha256(content).digest()[:7]) + 1
@@ -20,12 +22,12 @@ def claim(client: Client, key: int) -> bytes | None:
     while True:
         with client.db.writing() as sql:
             earlier = submissions.claim(sql, key, time.time())
-        if earlier is None or earlier.outcome:
+        if earlier is None or earlier.outcome not in (b"", INTERRUPTED):
             return earlier and earlier.outcome
-        if abs(time.time() - earlier.at) > _LONGEST:
+        if earlier.outcome or abs(time.time() - earlier.at) > _LONGEST:
             raise Refused(
-                "This form has been sent before, and it is not known what came of that. "
-                "Check whether it happened before you try again."
+                "This form has been sent before, and may have been carried out, or part of it. "
+                "Check what has happened before you try again."
             )
         time.sleep(_POLL)
 

@@ -19,6 +19,11 @@ class IdSet:
         place = bisect_right(self._spans, [number, checks.MAX_ID])
         return place > 0 and isinstance(number, int) and number <= self._spans[place - 1][-1]
 
+    def note_on_rest(self, tried: int) -> str:
+        """Return a sentence on those of the agreed ids that no longer fitted, if there are any."""
+        rest = sum(span[-1] - span[0] + 1 for span in self._spans) - tried
+        return f" Left out {rest:,} that had changed since the question." if rest > 0 else ""
+
     @staticmethod
     def text(ids: Iterable[int]) -> str:
         groups = groupby(enumerate(sorted(ids)), lambda pair: pair[1] - pair[0])

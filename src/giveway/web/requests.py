@@ -126,19 +126,22 @@ async def _once(visit: Visit, handle: _Handler) -> Response:
     key = submissions.key_of(json.dumps([visit.who.user.id, url.path, url.query, fields]).encode())
     if (earlier := await run_in_threadpool(submissions.claim, client, key)) is not None:
         outcome = Outcome(*json.loads(earlier))
-        return visit.done(
-            f"{outcome.message} This form had been sent before.", outcome.path, go=outcome.go
-        )
+        said = f"This form had been sent before, so it did nothing now. Earlier: {outcome.message}"
+        return visit.done(said, outcome.path, go=outcome.go)
+    kept: bytes | None = submissions.INTERRUPTED
     try:
         response = await handle(visit.request)
-    except GivewayError as error:
-        if not isinstance(error, StorageError):  # That leaves open whether anything was done.
-            await run_in_threadpool(submissions.finish, client, key, None)
+        kept = None if visit.outcome is None else json.dumps(visit.outcome).encode()
+        return response
+    except StorageError as error:
+        advice = "The form may have been carried out, or part of it. Check before you try again."
+        raise StorageError(f"{str(error).rstrip('.')}. {advice}") from error
+    except (GivewayError, RequestValidationError):
+        kept = None  # A refusal comes before any change.
         raise
-    kept = None if visit.outcome is None else json.dumps(visit.outcome).encode()
-    with suppress(StorageError):  # The action has happened, and the person must hear of that.
-        await run_in_threadpool(submissions.finish, client, key, kept)
-    return response
+    finally:
+        with suppress(StorageError):  # The person must still hear what has happened.
+            await run_in_threadpool(submissions.finish, client, key, kept)
 
 
 def _refusal(request: Request, error: GivewayError) -> Response:

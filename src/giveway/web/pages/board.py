@@ -128,7 +128,8 @@ def _agreed(visit: Visit, action: str, warning: str) -> list[Card]:
 
 
 def _report(visit: Visit, done: str, found: Sequence[Card], refused: Refusals) -> Response:
-    said = done.format(counted(len(found) - len(refused), "task"))
+    agreed = IdSet(visit.form["confirmed"].rpartition(":")[2])
+    said = done.format(counted(len(found) - len(refused), "task")) + agreed.note_on_rest(len(found))
     if refused:
         task_id, reason = min(refused.items())
         said += f" Left out {len(refused):,}, such as task {task_id}: {wording.unmarked(reason)}"

@@ -123,10 +123,8 @@ def trigger_schedule(visit: Visiting) -> Response:
 def backfill_schedule(visit: Visiting) -> Response:
     """Say how many runs it would queue, and queue them once the person has agreed."""
     schedule, form = _schedule(visit), visit.form
-    names, typed = (
-        (schedule["project"], schedule["name"]),
-        [form.get("start", ""), form.get("end", "")],
-    )
+    names = schedule["project"], schedule["name"]
+    typed = [" ".join(form.get(name, "").split()) for name in ("start", "end")]
     # Times such as `2h` move while the person reads, so the agreement holds the ticks' own.
     agreed = form.get("confirmed", "").split("\t")
     start, end = agreed[3:] if len(agreed) == 5 and agreed[:2] == typed else typed

@@ -13,7 +13,7 @@ from giveway.common.wording import counted
 from giveway.operations.bulk import BulkChange
 from giveway.operations.views import flows, runs
 from giveway.operations.views.shapes import MAX_PAGE, PAGE, TemplateData, View
-from giveway.web import forms, rendering
+from giveway.web import forms, rendering, wording
 from giveway.web.id_sets import IdSet
 from giveway.web.refusals import Unconfirmed
 from giveway.web.requests import PageRoute, Visit, Visiting
@@ -98,9 +98,11 @@ def _change(
             raise Refused(f"None of the runs found is left to {verb.lower()}.")
         action = f"{verb} {counted(len(ids), 'run')}"
         raise Unconfirmed(f"{action}? {warning}", action, IdSet.text(ids))
-    result = change(context, filters, among=IdSet(confirmed))
-    said = f"{done} {counted(len(result['run_ids']), 'run')}."
+    agreed = IdSet(confirmed)
+    result = change(context, filters, among=agreed)
+    said = f"{done} {counted(len(result['run_ids']), 'run')}.{agreed.note_on_rest(result['count'])}"
     if refused := result["refused"]:
         first = refused[0]
-        said += f" Left out {len(refused):,}, such as run {first['run_id']}: {first['reason']}"
+        reason = wording.unmarked(wording.readable(first["reason"]))
+        said += f" Left out {len(refused):,}, such as run {first['run_id']}: {reason}"
     return visit.done(said, f"/runs?{visit.request.url.query}")

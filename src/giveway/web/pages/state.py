@@ -63,6 +63,8 @@ def delete_state(visit: Visiting) -> Response:
 
 def _put(visit: Visit, project: str, name: str, texts: Form) -> Response:
     text, kind = texts.get("value", ""), texts.get("type") or None
+    if kind in (StateType.DATE, StateType.DATETIME):
+        text = text.strip()
     try:
         operations.state.put(visit.context, project, name, text, kind, InputForm.TEXT)
     except InvalidInput as error:

@@ -3,12 +3,13 @@
 
 const NOTICE_DURATION = 7000; // ms
 const NO_ANSWER = "The server did not answer. You can send this again: it will not happen twice.";
+const IGNORED = "That click did nothing, because the page had just changed. Click again if you still mean it.";
 
 const sleep = (length) => new Promise((resume) => setTimeout(resume, length));
 
 function notify(text, { address, isProblem } = {}) {
   const notice = element("p", { textContent: text, className: isProblem ? "problem" : "" });
-  if (address && /\d$/.test(address) && address !== location.pathname) {
+  if (address && /^[^?]*\/(runs|tasks|flows)\/\d+$/.test(address) && address !== location.pathname) {
     notice.append(element("a", { href: address, textContent: "Open" }));
   }
   byId("notices").replaceChildren(notice);
@@ -27,7 +28,7 @@ async function confirmed(question, verb) {
   return dialog.returnValue === "yes";
 }
 
-// The server carries out a form once for each mark, so one that got no answer keeps its mark.
+// The server carries out a form once for each mark, so one whose fate is unknown keeps its mark.
 const unanswered = new Map();
 
 async function post(address, fields) {
@@ -42,8 +43,8 @@ async function post(address, fields) {
   try {
     const response = await fetch(address, { method: "POST", body, headers: { Accept: "application/json" } });
     const outcome = await response.json();
-    unanswered.delete(content);
-    return outcome;
+    if (response.status < 500) unanswered.delete(content);
+    return response.ok || outcome.detail ? outcome : { detail: NO_ANSWER }; // A proxy may answer too.
   } catch {
     return { detail: NO_ANSWER };
   }
@@ -122,6 +123,7 @@ document.addEventListener("submit", async (event) => {
   event.preventDefault();
   if (form.hasAttribute("aria-busy")) return;
   form.setAttribute("aria-busy", "true");
+  byId("ignored")?.remove();
   try {
     await send(form, event.submitter);
     const typing = new Promise((resume) => form.addEventListener("input", resume, { once: true }));
@@ -130,6 +132,22 @@ document.addEventListener("submit", async (event) => {
     form.removeAttribute("aria-busy");
   }
 });
+
+// A press on a control that ignores the pointer is explained, unless it is half of a double click.
+function explainIgnored({ clientX: x, clientY: y, button, detail }) {
+  if (button !== 0 || detail > 1 || byId("confirm").open || byId("ignored")) return;
+  const isIgnoring = (control) => {
+    const { left, right, top, bottom } = control.getBoundingClientRect();
+    const isHit = left <= x && x < right && top <= y && y < bottom;
+    return isHit && control.checkVisibility() && getComputedStyle(control).pointerEvents === "none";
+  };
+  if (![...document.querySelectorAll("main :is(button, a, summary)")].some(isIgnoring)) return;
+  const notice = element("p", { id: "ignored", textContent: IGNORED });
+  byId("notices").append(notice); // What the last action has said stays.
+  setTimeout(() => notice.remove(), NOTICE_DURATION);
+}
+
+for (const type of ["mousedown", "mouseup"]) document.addEventListener(type, explainIgnored);
 
 // A key that is held down is one press.
 document.addEventListener("keydown", (event) => {
