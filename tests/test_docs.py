@@ -89,10 +89,11 @@ def type_in(site, command, shown):
         if done.stdout not in outputs:
             outputs.append(done.stdout)
             print(f"$ {command}\n{done.stdout}")
-        assert done.returncode == (1 if command.endswith("# fails") else 0), command
-        return shows(done.stdout, shown)
+        # A look may fail at first, since a run that another starts may not exist yet.
+        status = 1 if command.endswith("# fails") else 0
+        return done.returncode == status and shows(done.stdout, shown)
 
-    assert until(attempt, shown) if LOOKS.match(command) else attempt(), shown
+    assert until(attempt, shown) if LOOKS.match(command) else attempt(), (command, shown)
 
 
 @pytest.mark.on("sqlite")
