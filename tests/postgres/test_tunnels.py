@@ -20,11 +20,13 @@ READ = "SELECT pg_stat_get_xact_tuples_returned('{}'::regclass)"
 
 @pytest.fixture
 def new_mailbox(app):
-    connections = []
+    connections, address = [], mailbox.new_address()
 
-    def make(address=None):
+    def make(*, is_scheduler=False, is_direct=True):
         connections.append(sql := app.client.db.unpooled())
-        return Mailbox(sql, address, "other")
+        sql.can_listen()  # This connects.
+        sql._session.is_direct = is_direct
+        return Mailbox(sql, address, "other", is_scheduler=is_scheduler)
 
     yield make
     for sql in connections:
@@ -43,8 +45,11 @@ def receive(box, count):
     return [(packet.tunnel, packet.data) for packet in arrived]
 
 
-def test_packets_of_any_size_keep_their_order_both_ways(new_mailbox):
-    scheduler, worker = new_mailbox(mailbox.new_address()), new_mailbox()
+@pytest.mark.parametrize("is_direct", [True, False])
+def test_packets_of_any_size_keep_their_order_both_ways(new_mailbox, is_direct):
+    worker = new_mailbox()
+    assert exchange(worker) == []  # A worker can be there before its scheduler.
+    scheduler = new_mailbox(is_scheduler=True, is_direct=is_direct)
     sizes = [1, 9000, 9000, 5000, 0, 5001, 300_000, 1, 1]
     sent = [(tunnel, b"\xff" * size) for size in sizes for tunnel in (1, 2)]
     for sender, receiver in [(scheduler, worker), (worker, scheduler)]:
@@ -53,10 +58,21 @@ def test_packets_of_any_size_keep_their_order_both_ways(new_mailbox):
         assert receive(receiver, len(sent)) == sent
 
 
+@pytest.mark.parametrize("is_direct", [True, False])
+def test_a_notification_from_another_session_is_no_packet(new_mailbox, db, is_direct):
+    scheduler, worker = new_mailbox(is_scheduler=True, is_direct=is_direct), new_mailbox()
+    with psycopg.connect(db, autocommit=True) as other:
+        for payload in ("1 b3JkZXI=", "1", "", "not a packet"):
+            other.execute("SELECT pg_notify(%s, %s)", (f"giveway_{worker.address}", payload))
+    sent = [(1, b"small"), (2, b"large" * 2000)]
+    exchange(scheduler, *(Packet(worker.address, *each) for each in sent))
+    assert receive(worker, len(sent)) == sent
+
+
 def test_a_busy_scheduler_is_not_notified_and_misses_nothing(new_mailbox, app, monkeypatch):
     monkeypatch.setattr(mailbox, "_POLL_PER_PEER", 10)
     monkeypatch.setattr(mailbox, "_LONGEST_POLL", 0.1)
-    scheduler, worker = new_mailbox(mailbox.new_address()), new_mailbox()
+    scheduler, worker = new_mailbox(is_scheduler=True), new_mailbox()
     numbers = itertools.count(1)
     with closing(app.client.db.unpooled()) as observer:
         observer.listen([scheduler.address])

@@ -3,6 +3,9 @@
 PostgreSQL wakes every session that listens for each transaction that notifies, whatever the
 channel. So the scheduler sends a batch's packets in one transaction, inside the notifications
 themselves. The others write rows, and do not notify while the scheduler says that it polls.
+
+Any role may notify any channel, so a packet in a notification counts only if it comes from the
+scheduler's own session. A scheduler behind a pooler has none, and writes rows too.
 """
 
 import os
@@ -11,14 +14,14 @@ from base64 import b64decode, b64encode
 from collections import deque
 
 from giveway.store.postgres import leases, tunnel_rows
-from giveway.store.postgres.connection import Connection
+from giveway.store.postgres.connection import Connection, Notification
 from giveway.store.postgres.tunnel_rows import Packet
 
 SLOW_POLL = 1.0  # seconds
 # Where LISTEN does not work, the interval grows from the first, after traffic, to the second.
 _FAST_POLL, _IDLE_POLL = 0.002, 0.1
 
-_INLINE = "n"  # An address that ends so takes its packets in the order of their notifications.
+_INLINE = "n"  # An address that ends so can take packets in the order of their notifications.
 _MAX_INLINE = 5000  # A notification holds 8,000 bytes, and these grow by a third in Base64.
 
 _POLLING = 0  # A packet with this tunnel number says that its sender is polling.
@@ -32,16 +35,20 @@ def new_address() -> str:
 
 
 class Mailbox:
-    def __init__(self, sql: Connection, address: str | None, channel: str) -> None:
-        """Register the scheduler's address, or else a new one. Also listen on `channel`."""
-        self._sql, self._channel = sql, channel
-        self.address = address or new_address() + (_INLINE if sql.can_listen() else "")
-        tunnel_rows.register(sql, self.address)
+    def __init__(
+        self, sql: Connection, scheduler: str, channel: str, *, is_scheduler: bool
+    ) -> None:
+        """Register the scheduler's address, or a new one as its peer. Also listen on `channel`."""
+        self._sql, self._scheduler, self._channel = sql, scheduler, channel
+        is_direct = sql.can_listen()
+        self.address = scheduler if is_scheduler else new_address() + (_INLINE if is_direct else "")
+        tunnel_rows.register(sql, self.address, is_direct=is_direct)
+        self._scheduler_pid: int | None = None
         self.listener = sql.listen([self.address, channel])
         self.is_notified = self.has_polled = False  # These describe the last exchange.
         self._renew_at = time.monotonic() + leases.length()
         self._next_poll, self._interval = 0.0, _FAST_POLL
-        self._notices: list[tuple[str, str]] = []
+        self._notices: list[Notification] = []
         self._snapshot: str | None = None
         self._rows: deque[Packet] = deque()  # These wait for their notifications.
         self._peer_polls_until = 0.0
@@ -63,14 +70,12 @@ class Mailbox:
             tunnel_rows.renew(sql, self.address)
             self._renew_at = now + leases.length()
         notices = self._notices + sql.notifications(read=is_readable)
-        own = [payload for channel, payload in notices if channel == self.address]
-        self.is_notified = any(channel == self._channel for channel, _ in notices)
+        own = [notice for notice in notices if notice.channel == self.address]
+        self.is_notified = any(notice.channel == self._channel for notice in notices)
         self.has_polled = now >= self._next_poll
         self._send(packets + self._announcements(now), now)
         if self.address.endswith(_INLINE):
-            if self.has_polled:
-                self._rows += self._take()  # It also finds out if the address has gone.
-            arrived = [self._packet_of(payload) for payload in own]
+            arrived = self._from_scheduler(own) if own or self.has_polled else []
         elif own or self.has_polled or self._next_busy_poll <= now < self._busy_until:
             arrived = self._take()
             self._senders += (packet.peer for packet in arrived)
@@ -96,9 +101,9 @@ class Mailbox:
         rows, notices = [], []
         for packet in packets:
             peer, tunnel, data = packet
-            is_inline = peer.endswith(_INLINE)
+            is_inline = peer.endswith(_INLINE) and self.listener is not None
             if is_inline and len(data) <= _MAX_INLINE:
-                notices.append((peer, f"{self.address} {tunnel} {b64encode(data).decode()}"))
+                notices.append((peer, f"{tunnel} {b64encode(data).decode()}"))
                 continue
             rows.append(packet)
             if is_inline or now >= self._peer_polls_until:
@@ -111,10 +116,21 @@ class Mailbox:
         packets, self._snapshot = tunnel_rows.take(self._sql, self.address, self._snapshot)
         return packets
 
+    def _from_scheduler(self, notices: list[Notification]) -> list[Packet]:
+        if self._scheduler_pid is None:
+            self._scheduler_pid = tunnel_rows.pid_of(self._sql, self._scheduler)
+        if (pid := self._scheduler_pid) is None:
+            return []  # It registers before it sends anything.
+        if not pid:
+            return self._take()
+        if self.has_polled:
+            self._rows += self._take()  # It also finds out if the address has gone.
+        return [self._packet_of(notice.payload) for notice in notices if notice.pid == pid]
+
     def _packet_of(self, payload: str) -> Packet:
         if " " in payload:
-            sender, tunnel, data = payload.split(" ")
-            return Packet(sender, int(tunnel), b64decode(data))
+            tunnel, data = payload.split(" ")
+            return Packet(self._scheduler, int(tunnel), b64decode(data))
         if not self._rows:
             self._rows += self._take()
         return self._rows.popleft()

@@ -14,6 +14,7 @@ import time
 import weakref
 from abc import ABC, abstractmethod
 from contextlib import closing, suppress
+from functools import partial
 from typing import NamedTuple
 
 import psycopg
@@ -55,8 +56,11 @@ class _Tunnel:
 class TunnelEndpoint(ABC):
     """A thread that serves the tunnels of one address, and listens on one more channel."""
 
-    def __init__(self, db: Postgres, address: str | None, channel: str) -> None:
-        self.db, self._address, self._channel = db, address, channel
+    def __init__(self, db: Postgres, scheduler: str, channel: str, *, is_scheduler: bool) -> None:
+        self.db = db
+        self._open = partial(
+            Mailbox, scheduler=scheduler, channel=channel, is_scheduler=is_scheduler
+        )
         self.tunnels: dict[TunnelId, _Tunnel] = {}
         self.has_ended = False
         self.check_at = math.inf  # `check` is called then, even if nothing has happened.
@@ -101,7 +105,7 @@ class TunnelEndpoint(ABC):
     def _run(self) -> None:
         try:
             with suppress(psycopg.Error, GivewayError, OSError), closing(self.db.unpooled()) as sql:
-                mailbox = Mailbox(sql, self._address, self._channel)
+                mailbox = self._open(sql)
                 self._serve(sql, mailbox)
                 mailbox.close()
         finally:
@@ -181,7 +185,7 @@ class TunnelClient(TunnelEndpoint):
         self._numbers = itertools.count(1)
         self._sockets: weakref.WeakKeyDictionary[socket.socket, None] = weakref.WeakKeyDictionary()
         self._checked_at = 0.0
-        super().__init__(db, None, leases.CHANNEL)
+        super().__init__(db, lease.holder, leases.CHANNEL, is_scheduler=False)
 
     def connect(self, folder: RuntimeFolder) -> socket.socket:
         """Connect to the scheduler's own socket, or else open a tunnel. Any thread may call it."""
@@ -220,7 +224,7 @@ class TunnelServer(TunnelEndpoint):
         self._inbox = inbox.Reader()
         self._scheduler: socket.socket | None = None
         self._swept_at = time.monotonic()
-        super().__init__(db, address, INBOX_CHANNEL)
+        super().__init__(db, address, INBOX_CHANNEL, is_scheduler=True)
 
     def accept(self) -> socket.socket:
         sock = self._folder.connect(self.address)

@@ -9,7 +9,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import psycopg
 from psycopg.pq import TransactionStatus
@@ -31,6 +31,12 @@ _MAX_PENDING = 250  # This bounds the statements held back, so a large batch tak
 _OUR_MISTAKES = ("22", "23", "54")
 
 _inherited: list[Session] = []
+
+
+class Notification(NamedTuple):
+    channel: str
+    payload: str
+    pid: int  # The server fills in which of its processes has sent it.
 
 
 class Connection(PostgresSql):
@@ -120,8 +126,8 @@ class Connection(PostgresSql):
         session.execute([(f"LISTEN {CHANNEL_PREFIX}{channel}", ()) for channel in channels])
         return session.driver.fileno()
 
-    def notifications(self, *, read: bool) -> list[tuple[str, str]]:
-        """Return the channel and the payload of each notification since the last call.
+    def notifications(self, *, read: bool) -> list[Notification]:
+        """Return the notifications since the last call.
 
         Without `read`, these are only those that came in with a query's result.
         """
@@ -129,9 +135,11 @@ class Connection(PostgresSql):
         libpq = self._session.driver.pgconn
         if read:
             libpq.consume_input()
-        notices = iter(libpq.notifies, None)
         return [
-            (n.relname.decode().removeprefix(CHANNEL_PREFIX), n.extra.decode()) for n in notices
+            Notification(
+                n.relname.decode().removeprefix(CHANNEL_PREFIX), n.extra.decode(), n.be_pid
+            )
+            for n in iter(libpq.notifies, None)
         ]
 
     def close(self) -> None:

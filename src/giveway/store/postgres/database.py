@@ -66,7 +66,7 @@ CREATE FUNCTION giveway_try_claim(claimed BIGINT) RETURNS BOOLEAN LANGUAGE plpgs
 SET lock_timeout = '100ms' AS $$ BEGIN
     RETURN giveway_claim(claimed); EXCEPTION WHEN lock_not_available THEN RETURN false; END $$;
 """,
-    # These columns are for `added_since`.
+    # The `xid` columns are for `added_since`.
     own_format_5="""
 ALTER TABLE giveway_inbox ADD COLUMN xid BIGINT NOT NULL DEFAULT txid_current();
 CREATE INDEX giveway_inbox_xid ON giveway_inbox (xid);
@@ -74,6 +74,9 @@ CREATE INDEX giveway_inbox_xid ON giveway_inbox (xid);
 ALTER TABLE giveway_mail ADD COLUMN xid BIGINT NOT NULL DEFAULT txid_current();
 DROP INDEX giveway_mail_address;
 CREATE INDEX giveway_mail_address ON giveway_mail (address, xid);
+
+-- This is the server process of the address's session, or 0 behind a pooler.
+ALTER TABLE giveway_mailboxes ADD COLUMN pid BIGINT NOT NULL DEFAULT 0;
 """,
 )
 

@@ -20,9 +20,16 @@ class Packet(NamedTuple):
     data: bytes  # Empty data closes the tunnel.
 
 
-def register(sql: Sql, address: str) -> None:
-    statement = f"INSERT INTO giveway_mailboxes VALUES (?, {leases.UNTIL})"
+def register(sql: Sql, address: str, *, is_direct: bool) -> None:
+    pid = "pg_backend_pid()" if is_direct else "0"
+    statement = f"INSERT INTO giveway_mailboxes VALUES (?, {leases.UNTIL}, {pid})"
     sql.rows(statement, (address, _ADDRESS_LEASES * leases.length()))
+
+
+def pid_of(sql: Sql, address: str) -> int | None:
+    """Return the address's server process: 0 behind a pooler, and None if it is not registered."""
+    row = sql.row("SELECT pid FROM giveway_mailboxes WHERE address = ?", (address,))
+    return None if row is None else int(row[0])
 
 
 def renew(sql: Sql, address: str) -> None:
