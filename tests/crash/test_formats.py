@@ -7,7 +7,7 @@ import pytest
 import giveway
 from crash.formats import FOLDER, define
 from giveway.operations.client import Client
-from giveway.store import checking, restore, run_rows, schema
+from giveway.store import checking, meta, restore, run_rows, schema
 
 pytestmark = pytest.mark.on()
 
@@ -101,6 +101,22 @@ def test_a_migration_that_fails_changes_nothing(db, monkeypatch):
         _ = Client(db).db
     with closing(Client(db)) as client, client.reading() as sql:
         assert sql.row("SELECT count(*) FROM giveway_runs") == (10,)
+
+
+@pytest.mark.on()
+def test_a_process_that_was_open_during_a_migration_does_not_schedule(app):
+    run = app.flow(name="work")(lambda: None).start()
+    with app.client.db.writing() as sql:
+        meta.put(sql, "format", str(len(schema.MIGRATIONS) + 1))
+    for _ in range(2):
+        with pytest.raises(giveway.StorageError, match="newer giveway"):
+            run.stop()
+
+
+@pytest.mark.on("postgres")
+def test_a_version_that_does_not_check_the_format_gets_no_term(app):
+    with pytest.raises(giveway.StorageError, match="newer giveway"):
+        app.client.db.rows("UPDATE giveway_lease SET term = term + 1")
 
 
 def test_a_released_format_is_never_edited():

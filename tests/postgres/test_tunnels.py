@@ -5,7 +5,7 @@ from contextlib import closing
 
 import psycopg
 import pytest
-from support.waiting import until
+from support.waiting import LIMIT, until
 
 import giveway
 from giveway.coordination.postgres import mailbox
@@ -106,3 +106,12 @@ def test_an_old_transactions_start_is_found_and_deleted_rows_are_not_read(app, d
         assert entries_read() == 1  # This is the open transaction's.
         old.commit()
         assert late.result() == "done"
+
+
+def test_a_run_that_was_deleted_by_hand_hides_no_other_in_the_inbox(app, db, monkeypatch):
+    monkeypatch.setattr(inbox, "AT_ONCE", 4)
+    deleted, *others = app.flow(name="work")(lambda: "done").start_many([{}] * 9)
+    with psycopg.connect(db) as admin:
+        admin.execute("DELETE FROM giveway_runs WHERE id = %s", (deleted.id,))
+    with app.worker():
+        assert giveway.gather(others, timeout=LIMIT) == ["done"] * 8

@@ -2,10 +2,12 @@
 
 import socket
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 from giveway.coordination.runtime_folder import RuntimeFolder
+from giveway.store import schema
 from giveway.store.sqlite.database import Sqlite
 
 _SCHEDULER = "scheduler"  # This names its socket and its lock.
@@ -55,7 +57,14 @@ class LockCoordinator:
     def elect(self, *, briefly: bool = False) -> LockTerm | None:
         """Begin a term, unless another process has one. A brief term does not listen."""
         lock = self.folder.lock(_SCHEDULER)
-        return LockTerm(self.db, self._listen, lock.release) if lock.acquire(wait=False) else None
+        if not lock.acquire(wait=False):
+            return None
+        with ExitStack() as undo:
+            undo.callback(lock.release)
+            with self.db.reading() as sql:
+                schema.refuse_newer(sql, self.db.name)
+            undo.pop_all()
+        return LockTerm(self.db, self._listen, lock.release)
 
     def presence(self, worker_id: str, *, is_supervisor: bool = False) -> LockPresence:
         return LockPresence(self.folder, f"worker-{worker_id}", is_supervisor)

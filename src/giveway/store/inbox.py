@@ -57,7 +57,9 @@ class Reader:
             if len(page) < AT_ONCE:
                 break
             query, params, order = _IDS, (), "run_id"  # So many are not worth sorting each time.
-        self._since = snapshot
+        # A page lacks the runs that were deleted by hand, so a nearly full one may not be the last.
+        if len(page) <= AT_ONCE // 2:
+            self._since = snapshot
 
     def _snapshot(self, sql: Sql) -> str | None:
         if (now := time.monotonic()) >= self._latest_at + _SNAPSHOT_EVERY:

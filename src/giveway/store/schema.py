@@ -29,6 +29,11 @@ def is_current(sql: Sql, name: str, *, may_be_empty: bool) -> bool:
     return found == len(MIGRATIONS)
 
 
+def refuse_newer(sql: Sql, name: str) -> None:
+    """Raise if a newer giveway has migrated the database since this process opened it."""
+    _format(sql, name)
+
+
 def migrate(sql: Sql, dialect: Dialect, name: str) -> None:
     """Bring a database to the latest format. Hold the write lock, so that one process does it."""
     found = _format(sql, name)

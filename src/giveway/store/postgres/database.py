@@ -77,6 +77,14 @@ CREATE INDEX giveway_mail_address ON giveway_mail (address, xid);
 
 -- This is the server process of the address's session, or 0 behind a pooler.
 ALTER TABLE giveway_mailboxes ADD COLUMN pid BIGINT NOT NULL DEFAULT 0;
+
+-- An earlier version checks the format only when it opens the database. This keeps one that was
+-- open during the migration from becoming the scheduler, which would not count the sections.
+ALTER TABLE giveway_lease ADD COLUMN checked_term BIGINT NOT NULL DEFAULT 0;
+CREATE FUNCTION giveway_refuse_term() RETURNS TRIGGER LANGUAGE plpgsql AS $$ BEGIN
+    RAISE 'This database was written by a newer giveway. Upgrade giveway.'; END $$;
+CREATE TRIGGER giveway_refuse_term BEFORE UPDATE OF term ON giveway_lease FOR EACH ROW
+    WHEN (NEW.term != NEW.checked_term) EXECUTE FUNCTION giveway_refuse_term();
 """,
 )
 

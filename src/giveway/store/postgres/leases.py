@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from giveway.common import checks
 from giveway.common.errors import StorageError
+from giveway.store import schema
 from giveway.store.database import Sql
 from giveway.store.postgres.dialect import CHANNEL_PREFIX, LOCK_KEY, Statement
 
@@ -38,9 +39,11 @@ def current(db: "Postgres | Sql") -> SchedulerLease:
 def take(db: "Postgres", last_term: int, holder: str, *, holder_is_dead: bool) -> bool:
     """Try to begin the next term. The write lock lets the last term's transaction end first."""
     _end_transaction_of(db, last_term)
-    statement = f"""UPDATE giveway_lease SET term = term + 1, holder = ?, expires_at = {UNTIL}
+    statement = f"""UPDATE giveway_lease
+        SET term = term + 1, checked_term = term + 1, holder = ?, expires_at = {UNTIL}
         WHERE term = ? AND (? OR expires_at <= clock_timestamp()) {_NOTIFY}"""
     with db.writing(length(), urgent=True) as sql:
+        schema.refuse_newer(sql, db.name)
         return bool(sql.rows(statement, (holder, length(), last_term, holder_is_dead)))
 
 
