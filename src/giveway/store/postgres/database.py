@@ -66,7 +66,7 @@ CREATE FUNCTION giveway_try_claim(claimed BIGINT) RETURNS BOOLEAN LANGUAGE plpgs
 SET lock_timeout = '100ms' AS $$ BEGIN
     RETURN giveway_claim(claimed); EXCEPTION WHEN lock_not_available THEN RETURN false; END $$;
 """,
-    # These columns are for `added_since`.
+    # The `xid` columns are for `added_since`.
     own_format_5="""
 ALTER TABLE giveway_inbox ADD COLUMN xid BIGINT NOT NULL DEFAULT txid_current();
 CREATE INDEX giveway_inbox_xid ON giveway_inbox (xid);
@@ -74,6 +74,17 @@ CREATE INDEX giveway_inbox_xid ON giveway_inbox (xid);
 ALTER TABLE giveway_mail ADD COLUMN xid BIGINT NOT NULL DEFAULT txid_current();
 DROP INDEX giveway_mail_address;
 CREATE INDEX giveway_mail_address ON giveway_mail (address, xid);
+
+-- This is the server process of the address's session, or 0 behind a pooler.
+ALTER TABLE giveway_mailboxes ADD COLUMN pid BIGINT NOT NULL DEFAULT 0;
+
+-- An earlier version checks the format only when it opens the database. This keeps one that was
+-- open during the migration from becoming the scheduler, which would not count the sections.
+ALTER TABLE giveway_lease ADD COLUMN checked_term BIGINT NOT NULL DEFAULT 0;
+CREATE FUNCTION giveway_refuse_term() RETURNS TRIGGER LANGUAGE plpgsql AS $$ BEGIN
+    RAISE 'This database was written by a newer giveway. Upgrade giveway.'; END $$;
+CREATE TRIGGER giveway_refuse_term BEFORE UPDATE OF term ON giveway_lease FOR EACH ROW
+    WHEN (NEW.term != NEW.checked_term) EXECUTE FUNCTION giveway_refuse_term();
 """,
 )
 
