@@ -1,0 +1,1 @@
+"""A check of every web page in Chromium, too slow for the test suite."""
