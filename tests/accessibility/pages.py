@@ -101,6 +101,7 @@ def _runs(api):
         "a YAML flow": f"/flows/{ids['release']}",
         "a flow's new schedule": f"/schedules/new?flow={ids[SOLID]}",
         "a diff": f"/runs/{runs['asking']}/files/{DIFF_HASH}?name={SOLID}.diff",
+        "a queue of loans": f"/queues?name={SOLID}",
         "found runs": f"/runs?flow={SOLID}",
     }
 
