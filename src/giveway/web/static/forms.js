@@ -136,6 +136,10 @@ document.addEventListener("keydown", (event) => {
   if (event.repeat && event.key === "Enter" && event.target.matches("button, input")) event.preventDefault();
 });
 
+// Each arrow key changes a choice, so a filter that is set by keyboard waits for its button.
+let keyedChoice;
+document.addEventListener("keydown", ({ target }) => (keyedChoice = target));
+document.addEventListener("pointerdown", () => (keyedChoice = null));
 document.addEventListener("change", ({ target }) => {
-  if (target.matches("[data-filters] select")) target.form.requestSubmit();
+  if (target.matches("[data-filters] select") && target !== keyedChoice) target.form.requestSubmit();
 });
