@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# Many tests wait for leases and timeouts. A file stays in one process, which sets its fixtures up once.
+PARALLEL := -n 3 --dist loadfile
 
 .PHONY: help demo test test-lowest lint packaging bench constraints
 
@@ -19,13 +21,13 @@ demo: .venv/installed
 test: .venv/installed-dev
 	@sh scripts/system-packages.sh
 	@$(BIN)/python -m compileall -q src  # once, and not in each of the tests' many processes
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(ARGS)
+	$(BIN)/python -m pytest $(PARALLEL) $(ARGS)
 
 test-lowest: .venv/created
 	@sh scripts/system-packages.sh
 	$(PIP) uv
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh scripts/lowest.sh .venv-lowest
-	PYTHONPATH="$(CURDIR)/src" .venv-lowest/bin/python -m pytest -n auto --maxprocesses 4 $(ARGS)
+	PYTHONPATH="$(CURDIR)/src" .venv-lowest/bin/python -m pytest $(PARALLEL) $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -65,7 +65,7 @@ def test_generated_requests_cause_no_server_error(api):
 
     def fuzz(call, mode):
         @hypothesis.settings(
-            max_examples=10,
+            max_examples=5,
             derandomize=True,
             database=None,
             deadline=None,

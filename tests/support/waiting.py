@@ -9,10 +9,11 @@ LIMIT = 60  # seconds; only a failing test takes this long
 
 def until(condition, what="the condition"):
     """The condition's first true value."""
-    deadline = time.monotonic() + LIMIT
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.005)
+        waited = time.monotonic() - began
+        assert waited < LIMIT, f"gave up waiting for {what}"
+        time.sleep(min(0.005 + waited / 8, 0.1))  # Asking takes CPU time from what is awaited.
     return value
 
 

@@ -20,11 +20,12 @@ _MAX_RESENDS = 1000  # Earlier versions hang up on a request that they cannot re
 class SchedulerConnection:
     """A connection with one request open at a time."""
 
+    _sock: socket.socket | None = None  # `__del__` reads it, also if Ctrl-C cut `__init__` short.
+
     def __init__(self, connect: Callable[[], socket.socket | None]) -> None:
         self._connect = connect
         self._client_id = int.from_bytes(os.urandom(7)) + 1
         self._seq = 0
-        self._sock: socket.socket | None = None
         self._frames = wire.FrameReader(wire.DOWNSTREAM)
         forking.register(self)
 
