@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Many tests wait for leases and timeouts. A file stays in one process, which sets its fixtures up once.
-PARALLEL := -n 3 --dist loadfile
+PARALLEL := -n 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: help demo test test-lowest lint packaging bench constraints
 

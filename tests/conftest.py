@@ -35,6 +35,12 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("kind", marker.args or KINDS, indirect=True, scope="session")
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Keep each folder together, which pytest has split by database, so that it is set up once."""
+    items.sort(key=lambda item: item.path)
+
+
 @pytest.fixture(scope="session")
 def kind(request):
     return getattr(request, "param", request.config.getoption("--database"))

@@ -1,5 +1,7 @@
 import re
 import shutil
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -39,10 +41,23 @@ class Visitor(httpx.Client):
 
 
 @pytest.fixture(scope="package")
-def server(tmp_path_factory, new_db, kind):
-    folder = tmp_path_factory.mktemp("pages")
-    with serving(folder, new_db(kind), FLOWS) as server:
-        yield server
+def server_on(tmp_path_factory, new_db):
+    """Answers the one server of a kind of database, which outlasts a change to the other kind."""
+
+    @cache
+    def start(kind):
+        server = stack.enter_context(serving(tmp_path_factory.mktemp("pages"), new_db(kind), FLOWS))
+        for role in ("viewer", "operator"):
+            server.user(role, role).close()
+        return server
+
+    with ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture(scope="package")
+def server(server_on, kind):
+    return server_on(kind)
 
 
 @pytest.fixture
@@ -62,8 +77,6 @@ def flow_ids(server):
 @pytest.fixture(scope="package")
 def visitors(server):
     """One for each role."""
-    for role in ("viewer", "operator"):
-        server.user(role, role).close()
     visitors = {role: Visitor(server, role) for role in ("viewer", "operator", "admin")}
     yield visitors
     for visitor in visitors.values():
