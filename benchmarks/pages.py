@@ -183,6 +183,7 @@ def pages(site, options, hub):
         "tasks": "/tasks",
         "tasks of a project": "/tasks?project=default",
         "tasks with a label": "/tasks?label=area=a1",
+        "tasks with a label of long ago": "/tasks?label=area=a11",
         "tasks with a key": "/tasks?key=key-7",
         "tasks with a rare text": "/tasks?search=none",
         "tasks with a common text": "/tasks?search=task",

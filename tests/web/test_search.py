@@ -12,7 +12,7 @@ from giveway.store import listings
 @pytest.mark.on()
 @pytest.mark.parametrize(("few", "many"), [(10_000, 300_000), (5, 300_000), (5, 20)])
 def test_a_search_finds_the_newest_runs_that_fit(app, monkeypatch, few, many):
-    for name, size in {"_RECENT": 20, "_FEW": few, "_MANY": many}.items():
+    for name, size in {"_RECENT": 20, "_FEW": few, "_WALKED": few, "_MANY": many}.items():
         monkeypatch.setattr(listings, name, size)
     rng, runs = random.Random(5), []
     for run_id in rng.sample(range(1, 900), 600):

@@ -50,6 +50,14 @@ def ended(sql: Sql, search: TaskSearch, start: int, limit: int) -> list[int]:
     return [row[0] for row in rows]
 
 
+def all_ended(sql: Sql, search: TaskSearch) -> list[int]:
+    """Return all the ended tasks that fit, the latest first, in one pass over the table."""
+    where, params = task_search.conditions(search)
+    at = f"{_ENDED_AT} + 0"  # Through the index, each row would be looked up apart for its labels.
+    source = f"giveway_tasks t WHERE {at} IS NOT NULL AND {where} ORDER BY {at} DESC, id DESC"
+    return queries.select_ids(sql, source, params)
+
+
 def figures(sql: Sql, task_ids: Iterable[int], most: int) -> dict[int, Row]:
     """Count each task's done steps, its steps and its unmet needs, each up to `most`."""
     steps = f"""(SELECT done_at FROM giveway_tasks

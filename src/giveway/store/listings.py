@@ -21,6 +21,7 @@ _ATTENTION_STATUSES = (Status.NEEDS_YOU, Status.FAILED, Status.STOPPED)
 _GOING_STATUSES = (Status.RUNNING, Status.STOPPING, Status.BLOCKED)
 _RECENT = 2_000  # ids
 _FEW = 10_000  # Up to this many rows are quicker to sort than to find among the others.
+_WALKED = 30_000  # Up to this many ids are quicker to walk than to count by an index first.
 _MANY = 300_000  # This many index entries are worth reading to learn where a search should begin.
 _UNINDEXED_ID = "id + 0"  # This keeps the planner from walking the primary key.
 _ANY_PROJECT = "project IN (SELECT name FROM giveway_projects)"  # Two indexes begin with it.
@@ -95,17 +96,19 @@ def newest_ids(
     further, its_params = also or Condition()
     end = min(runs.last_id(sql) + 1, MAX_ID if before is None else before)
 
-    def newest(condition: str, key: str = "id", start: int = lowest) -> list[int]:
+    def newest(condition: str, key: str = "id") -> list[int]:
         source = f"""giveway_runs WHERE {key} >= ? AND {key} < ? AND {matches} AND {condition}
             AND {further} ORDER BY {key} DESC LIMIT ?"""
         return select_ids(sql, source, (start, end, *params, *its_params, limit))
 
-    of_status = has_status(statuses)
+    of_status, start = has_status(statuses), lowest
     if "parent_id" in filters or "task_id" in filters or not (filters or statuses):
         return newest(of_status)
-    found = newest(of_status, start=max(end - _RECENT, lowest))
-    if len(found) == limit or end - _RECENT <= lowest:
+    start = max(end - _RECENT, lowest)
+    found = newest(of_status)
+    if len(found) == limit or start == lowest:
         return found
+    start = lowest
     wanted, live = set(statuses or Status), f"{LIVE} AND {_ANY_PROJECT}"
     if Status.QUEUED in wanted:
         found += newest(f"{live} AND began_at IS NULL", _UNINDEXED_ID)
@@ -114,10 +117,12 @@ def newest_ids(
     for status in wanted.intersection(_ATTENTION_STATUSES):
         found += newest(f"{NEEDS_ATTENTION} AND status = '{status}'")
     if Status.DONE in wanted:
+        if len(found := sorted(set(found), reverse=True)) >= limit:
+            start = found[limit - 1]  # No older run would be on the page.
         done, key = "status = 'done'", "id"
         if "flow" in filters:
             done += " AND ended_at IS NOT NULL"
-        elif filters and end - lowest > _FEW:
+        elif filters and end - start > _WALKED:
             statement = f"""SELECT count(*), max(id) FROM (SELECT id FROM giveway_runs
                 WHERE {_UNINDEXED_ID} < ? AND {matches} AND {FINISHED} AND {_ANY_PROJECT}
                 LIMIT {_MANY}) AS finished"""

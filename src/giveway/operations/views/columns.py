@@ -61,6 +61,8 @@ def _open_lists(sql: Sql, search: TaskSearch, only: str | None) -> dict[str, lis
 
 
 def _ended(sql: Sql, search: TaskSearch, start: int, limit: int, *, in_full: bool) -> TemplateData:
+    if search.labels and not search.text:
+        return board.listed(sql, stored.all_ended(sql, search), start, limit)
     count = stored.count_ended(sql, search)
     if not search.text:
         return board.page_of(sql, partial(stored.ended, sql, search), count, start, limit)
