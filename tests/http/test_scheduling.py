@@ -1,5 +1,6 @@
 """The scheduling rules, as a client of the API sees them. A queue has one slot unless set."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -402,3 +403,22 @@ def test_a_retried_parent_keeps_the_children_that_were_done(api, tmp_path):
     executed = (tmp_path / "executed").read_text().split()
     assert [executed.count(number) for number in done] == [1] * len(done)
     assert executed.count("3") == 2
+
+
+def test_starts_that_arrive_together_each_get_their_own_run_and_place(api, queue):
+    api.ok("PUT", f"/projects/default/queues/{queue}", {"slots": 0})
+
+    def start(number):
+        body = {"params": {"text": str(number)}, "queue": queue}
+        return api.ok("POST", "/projects/default/flows/echo/start", body)
+
+    with ThreadPoolExecutor(8) as pool:
+        runs = list(pool.map(start, range(24)))
+    assert [run["params"] for run in runs] == [{"text": str(number)} for number in range(24)]
+    assert {run["behind"] for run in runs} <= set(range(1, 25))
+    listed = api.ok("GET", "/runs", queue=queue)["items"]
+    assert [run["behind"] for run in listed] == list(range(24, 0, -1))
+    api.ok("POST", f"/runs/{listed[5]['id']}/bump")
+    listed = api.ok("GET", "/runs", queue=queue, limit=5)["items"]
+    assert [run["behind"] for run in listed] == list(range(24, 19, -1))
+    api.ok("POST", "/projects/default/flows/echo/stop")

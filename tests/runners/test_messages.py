@@ -39,7 +39,7 @@ def test_the_scheduler_refuses_what_it_cannot_decode_and_answers_the_next(place)
     place.use(FLOWS).work()
     with pytest.raises(giveway.InvalidInput, match="wrong type"):
         place.app.client.send(StopRun("one", None))
-    replies, unframer = [], wire.FrameReader(wire.DOWNSTREAM)
+    replies, unframer = [], wire.FrameReader(wire.Downstream)
     with until(place.app.client.coordinator.connect, "the scheduler") as sock:
         sock.settimeout(LIMIT)
         sock.sendall(JUNK + wire.frame(wire.Request(7, Workers(), protocol=wire.PROTOCOL)))

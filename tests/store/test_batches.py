@@ -92,7 +92,7 @@ def test_a_worker_that_dies_as_it_says_hello_is_given_no_run(app, flow):
 def test_a_worker_that_hangs_up_is_noticed_on_a_slow_disk_that_never_rests(app, flow, monkeypatch):
     listener = socket.create_server(("127.0.0.1", 0))
     asker, worker = (socket.create_connection(listener.getsockname()) for _ in range(2))
-    writing, replies = app.client.db.writing, wire.FrameReader(wire.DOWNSTREAM)
+    writing, replies = app.client.db.writing, wire.FrameReader(wire.Downstream)
 
     @contextmanager
     def slow():

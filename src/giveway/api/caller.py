@@ -18,8 +18,8 @@ from giveway.common.waits import WaitKind, WaitSpec
 from giveway.operations.client import Client
 from giveway.operations.local_user import local_user
 from giveway.operations.views import Snapshot
-from giveway.workers.replay import calls, flow_driver, history
-from giveway.workers.replay.execution import Execution
+from giveway.workers import replay
+from giveway.workers.replay import flow_driver
 from giveway.workers.runtime.scope import CURRENT, ExecutionContext
 
 log = logging.getLogger("giveway")
@@ -36,7 +36,7 @@ def driver(*, awaited: bool = False) -> flow_driver.FlowDriver | None:
     if scope is None or scope.step is not None:
         return None
     execution = scope.execution
-    if not isinstance(execution, Execution) or execution.over:
+    if not isinstance(execution, replay.execution.Execution) or execution.over:
         return None
     if threading.get_ident() != execution.thread:
         raise GivewayError(
@@ -77,7 +77,7 @@ def outlasting_outages(client: Client, attempt: Callable[[], T]) -> T:
     scope = CURRENT.get()
     if scope is None or client.location != scope.execution.runner.database.location:
         return attempt()
-    return history.wait_out(attempt, scope.execution.run_id, scope.should_end)
+    return replay.history.wait_out(attempt, scope.execution.run_id, scope.should_end)
 
 
 def send(client: Client, label: str, arguments: object, command: Change) -> Any:
@@ -87,7 +87,7 @@ def send(client: Client, label: str, arguments: object, command: Change) -> Any:
     if inside is None:
         return client.send(command)
     _require_same_database(inside, client)
-    return flow_driver.run_sync(calls.call(inside, label, arguments, command))
+    return flow_driver.run_sync(replay.calls.call(inside, label, arguments, command))
 
 
 async def asend(client: Client, label: str, arguments: object, command: Change) -> Any:
@@ -98,7 +98,7 @@ async def asend(client: Client, label: str, arguments: object, command: Change) 
 
         return await asyncio.to_thread(client.send, command)
     _require_same_database(inside, client)
-    return await calls.call(inside, label, arguments, command)
+    return await replay.calls.call(inside, label, arguments, command)
 
 
 async def verdicts(
@@ -118,7 +118,7 @@ async def verdicts(
         # Formats 1 and 2 stored the first hash alone.
         fingerprint = f"{digest(run_ids)}+{digest((run_ids, fail_fast))}"
         spec = WaitSpec(call, WaitKind.RUNS, fingerprint, release, timeout, run_ids, fail_fast)
-        outcome = await calls.wait(inside, spec)
+        outcome = await replay.calls.wait(inside, spec)
         if outcome.status is Result.TIMED_OUT:
             return None
         return msgspec.json.decode(outcome.value, type=list[Verdict])

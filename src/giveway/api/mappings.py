@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from giveway.api.signatures import hint_of, signature_of
 from giveway.common.errors import GivewayError, InvalidInput, unknown
 from giveway.common.values import Codec
-from giveway.workers.replay.execution import Execution
+from giveway.workers import replay
 from giveway.workers.runtime.code import StepCode
 from giveway.workers.runtime.scope import CURRENT
 
@@ -114,7 +114,10 @@ def configured(dispatcher: Dispatcher, config: Mapping[str, Any]) -> dict[str, A
 
 
 def reroute(
-    execution: Execution, step: Dispatcher, args: tuple[Any, ...], kwargs: dict[str, Any]
+    execution: "replay.execution.Execution",
+    step: Dispatcher,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
 ) -> tuple[StepCode, tuple[Any, ...], dict[str, Any]]:
     """Return what to call for a step of a Python flow. It keeps the step's own name."""
     flow: Any = execution.code

@@ -18,7 +18,6 @@ from giveway.common.forms import Form
 from giveway.common.outcomes import Verdict
 from giveway.common.status import Status
 from giveway.common.values import Codec
-from giveway.kernel.why import Why
 from giveway.operations import views
 from giveway.operations.views.paging import Page, pages
 from giveway.operations.views.shapes import View
@@ -27,6 +26,7 @@ from giveway.workers.runtime.scope import CURRENT
 
 if TYPE_CHECKING:
     from giveway.common.files.file import File
+    from giveway.kernel.why import Why
 
 R_co = TypeVar("R_co", covariant=True)
 R = TypeVar("R")
@@ -96,6 +96,8 @@ class Run(Handle, Generic[R_co]):
 
     def why(self) -> Why:
         """Explain why the run has not ended. Printing it gives the summary."""
+        from giveway.kernel.why import Why
+
         return msgspec.convert(operations.runs.why(self.app.context(), self.id), Why)
 
     def attempts(self) -> list[View]:

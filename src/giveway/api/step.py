@@ -14,7 +14,8 @@ from giveway.common import checks
 from giveway.common.checks import Seconds
 from giveway.common.errors import InvalidInput
 from giveway.common.values import Codec
-from giveway.workers.replay import calls, flow_driver
+from giveway.workers import replay
+from giveway.workers.replay import flow_driver
 from giveway.workers.runtime.code import EXECUTORS, StepCode, ValueOrError
 
 P = ParamSpec("P")
@@ -81,7 +82,7 @@ class Step(Generic[P, R]):
         if driver is None:
             return self.function(*args, **kwargs)
         call = mappings.reroute(driver.execution, self, args, kwargs)
-        return cast(R, unwrap(flow_driver.run_sync(calls.step(driver, *call))))
+        return cast(R, unwrap(flow_driver.run_sync(replay.calls.step(driver, *call))))
 
     @overload
     async def acall(
@@ -104,7 +105,7 @@ class Step(Generic[P, R]):
                 return await function(*args, **kwargs)
             return await asyncio.to_thread(function, *args, **kwargs)
         call = mappings.reroute(driver.execution, self, args, kwargs)
-        return unwrap(await calls.step(driver, *call))
+        return unwrap(await replay.calls.step(driver, *call))
 
     def warm_up(self) -> None:
         _ = self.code

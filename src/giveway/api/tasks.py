@@ -24,7 +24,8 @@ from giveway.common.values import Codec
 from giveway.operations import parameters, views
 from giveway.operations.context import Context
 from giveway.operations.views.shapes import View
-from giveway.workers.replay import calls, flow_driver
+from giveway.workers import replay
+from giveway.workers.replay import flow_driver
 from giveway.workers.runtime.code import StepCode
 from giveway.workers.runtime.scope import CURRENT
 
@@ -221,7 +222,7 @@ class Tasks:
             return carry_out()
         # It reads a file and the board, so in a flow it is a step.
         code = StepCode("import tasks", carry_out, False, Codec(dict[str, Any], "A report"), 0, 1)
-        report: ImportReport = unwrap(flow_driver.run_sync(calls.step(driver, code, (), {})))
+        report: ImportReport = unwrap(flow_driver.run_sync(replay.calls.step(driver, code, (), {})))
         return report
 
     def list(

@@ -1,5 +1,6 @@
 """The `giveway` program. Commands import what they need when they run, so that it starts fast."""
 
+import copy
 import gc
 import importlib
 import io
@@ -16,7 +17,7 @@ from giveway.common.errors import GivewayError, InvalidInput
 
 # The help lists these modules' commands first, in the order in which a newcomer needs them.
 _FIRST = ["demo", "init", "start", "serve", "inspecting", "control", "task", "project"]
-_BETWEEN_COLLECTIONS = 20_000  # new objects
+_BETWEEN_COLLECTIONS = 100_000  # new objects
 
 
 def main() -> None:
@@ -56,11 +57,12 @@ def _program(called: str | None) -> typer.Typer:
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     names.sort(key=lambda name: [*_FIRST, name].index(name))
     parts = []
-    for name in names:
+    for name in [called] if called in names else names:
         part = importlib.import_module(f"{commands.__name__}.{name}").commands
         # Reading every command's signature would be a good part of a short command's time.
         if called in _names_in(part):
-            parts = [part]
+            parts = [part := copy.copy(part)]
+            part.registered_commands = [c for c in part.registered_commands if _name(c) == called]
             break
         parts.append(part)
     for part in parts:
@@ -69,8 +71,11 @@ def _program(called: str | None) -> typer.Typer:
 
 
 def _names_in(part: Any) -> list[str]:
-    names = [command.name or command.callback.__name__ for command in part.registered_commands]
-    return names + [group.name for group in part.registered_groups]
+    return [_name(it) for it in (*part.registered_commands, *part.registered_groups)]
+
+
+def _name(command: Any) -> str:
+    return str(command.name or command.callback.__name__)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,6 +1,9 @@
 """The envelopes and orders that travel between processes, and their framing."""
 
 import struct
+from collections.abc import Callable
+from functools import cache
+from types import UnionType
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -14,6 +17,10 @@ from giveway.common.reports import AnyReport
 T = TypeVar("T")
 
 PROTOCOL = 5  # It rises whenever a message changes.
+CHUNK = 65_536
+
+# Making them all at import would slow each command.
+_decoder: Callable[[Any], "msgspec.msgpack.Decoder[Any]"] = cache(msgspec.msgpack.Decoder)
 
 
 class Request(Struct, array_like=True, gc=False):
@@ -106,8 +113,8 @@ def frame(message: Struct) -> bytes:
 class FrameReader(Generic[T]):
     """A reader that turns a stream's chunks back into messages."""
 
-    def __init__(self, decoder: "msgspec.msgpack.Decoder[T]") -> None:
-        self._decode = decoder.decode
+    def __init__(self, kind: type[T] | UnionType) -> None:
+        self._decode = _decoder(kind).decode
         self._buffer = bytearray()
 
     def feed(self, chunk: bytes) -> list[T | Unreadable]:
@@ -145,8 +152,3 @@ def protocol_error(theirs: int) -> errors.Refused:
 
 def refusal(seq: int, error: errors.GivewayError) -> Reply:
     return Reply(seq, None, (type(error).__name__, str(error)))
-
-
-REQUESTS = msgspec.msgpack.Decoder(Request)
-DOWNSTREAM: "msgspec.msgpack.Decoder[Downstream]" = msgspec.msgpack.Decoder(Downstream)
-CHUNK = 65_536

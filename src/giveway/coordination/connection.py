@@ -26,7 +26,7 @@ class SchedulerConnection:
         self._connect = connect
         self._client_id = int.from_bytes(os.urandom(7)) + 1
         self._seq = 0
-        self._frames = wire.FrameReader(wire.DOWNSTREAM)
+        self._frames = wire.FrameReader[wire.Downstream](wire.Downstream)
         forking.register(self)
 
     def new_request(self, command: Command) -> Request:
@@ -62,7 +62,7 @@ class SchedulerConnection:
     def close(self) -> None:
         if self._sock is not None:
             self._sock.close()
-            self._sock, self._frames = None, wire.FrameReader(wire.DOWNSTREAM)
+            self._sock, self._frames = None, wire.FrameReader[wire.Downstream](wire.Downstream)
 
     after_fork = __del__ = close
 

@@ -1,6 +1,5 @@
 """What a request passes before a handler sees it: who sent it, its size, and its JSON."""
 
-import asyncio
 import codecs
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -10,7 +9,6 @@ import pydantic_core
 from fastapi import APIRouter, Depends, Request, Response, Security
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -19,6 +17,7 @@ from giveway.common import checks
 from giveway.common.errors import InvalidInput, unknown
 from giveway.http.guesses import Guesses
 from giveway.http.roles import least_role
+from giveway.http.shared_reads import SharedReads
 from giveway.operations import users
 from giveway.operations.context import Context
 from giveway.operations.users import Identity, Unauthenticated
@@ -43,19 +42,15 @@ async def identify(request: Request) -> Identity:
     credentials = await _BEARER(request)
     if credentials is None:
         raise Unauthenticated("This call needs the header `Authorization: Bearer TOKEN`.")
-    # Requests that arrive together share one look-up. It begins after they all have arrived, so
-    # none gets in with a token that was revoked before it was sent.
-    secret, pending = credentials.credentials, request.app.state.pending_look_ups
-    key = _address(request), secret
+    secret, key = credentials.credentials, (_address(request), credentials.credentials)
+    return await shared_reads(request).join(
+        key, None, lambda _: holder(request, secret, users.Kind.API)
+    )
 
-    async def look_up() -> Identity:
-        del pending[key]
-        return await run_in_threadpool(holder, request, secret, users.Kind.API)
 
-    if key not in pending:
-        pending[key] = asyncio.create_task(look_up())
-    identity: Identity = await asyncio.shield(pending[key])
-    return identity
+def shared_reads(request: Request) -> SharedReads:
+    reads: SharedReads = request.app.state.shared_reads
+    return reads
 
 
 def holder(request: Request, secret: str, kind: users.Kind) -> Identity:

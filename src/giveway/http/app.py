@@ -24,6 +24,7 @@ from giveway.http.routes import (
     subscribers,
     tasks,
 )
+from giveway.http.shared_reads import SharedReads
 from giveway.http.stream import EventFeed
 from giveway.operations.context import Context
 
@@ -64,7 +65,7 @@ def build(context: Context, root_path: str = "") -> FastAPI:
     app.prefix = root_path
     app.state.context = context
     app.state.feed = EventFeed(context.client)
-    app.state.guesses, app.state.pending_look_ups = Guesses(), {}
+    app.state.guesses, app.state.shared_reads = Guesses(), SharedReads()
     app.state.began, app.state.metrics = time.time(), None
     problems.install(app)
     app.add_middleware(BodyLimit)

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from giveway import operations
 from giveway.api import flow_files, importing
 from giveway.api.flow import Flow
 from giveway.api.flow_files import SUFFIXES, file_key, is_yaml
@@ -16,7 +17,7 @@ from giveway.api.step import Step
 from giveway.app import App
 from giveway.common.catalog import Catalog
 from giveway.common.errors import GivewayError, InvalidInput, NotFound, unknown
-from giveway.operations import locating, lookup
+from giveway.operations import locating
 from giveway.operations.client import Client
 from giveway.workers.runtime import failures
 
@@ -37,7 +38,7 @@ class Loaded:
     def flow(self, name: str, project: str | None = None) -> Flow[..., Any]:
         flows = [flow for flow in self.declarations()[0] if project in (None, flow.app.project)]
         named = [flow for flow in flows if flow.name == name]
-        if lookup.only_project("Flow", name, [flow.app.project for flow in named]):
+        if operations.lookup.only_project("Flow", name, [flow.app.project for flow in named]):
             return named[0]
         noun = "flow in the files that load" if self.broken else "flow"
         message = str(unknown(noun, name, {flow.name for flow in flows}))

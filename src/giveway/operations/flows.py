@@ -11,9 +11,8 @@ from giveway.common.commands import Actor, ForgetMapping, HoldFlow, Start, StopF
 from giveway.common.errors import InvalidInput
 from giveway.common.forms import Form
 from giveway.common.status import Role
-from giveway.operations import parameters
+from giveway.operations import parameters, views
 from giveway.operations.context import Context, LoadedFlow
-from giveway.operations.views import flows
 from giveway.store import catalog
 
 
@@ -63,7 +62,7 @@ def prepare_start(
         if (code := context.loaded_flow(project, flow)) is not None:
             spec, stored = code.spec, code.parameters.store(params, form)
         else:
-            spec = context.read(flows.find, project, flow).spec
+            spec = context.read(views.flows.find, project, flow).spec
             stored = parameters.store_unchecked(params, form)
     return start_command(spec, [stored], context.by, options, code)
 

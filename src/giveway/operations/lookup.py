@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterable
 
 from giveway.common.errors import InvalidInput, unknown
+from giveway.operations import views
 from giveway.operations.context import Context
-from giveway.operations.views import projects, tasks
 from giveway.store import catalog, subscribers
 
 
 def project(context: Context, name_or_id: str) -> str:
-    return context.read(projects.find, name_or_id).name
+    return context.read(views.projects.find, name_or_id).name
 
 
 def flow(
@@ -44,7 +44,7 @@ def project_of_subscriber(context: Context, name: str) -> str | None:
 def project_of_tasks(context: Context, task_ids: Iterable[int | None]) -> str | None:
     """Return the project of the first task. A script that files a blocker need not know it."""
     first = next(filter(None, task_ids), None)
-    return None if first is None else context.read(tasks.row_of, first).project
+    return None if first is None else context.read(views.tasks.row_of, first).project
 
 
 def only_project(noun: str, name: str, having: Iterable[str]) -> str | None:

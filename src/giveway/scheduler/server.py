@@ -39,7 +39,7 @@ class _Connection(Peer):
     def __init__(self, sock: socket.socket) -> None:
         super().__init__()
         self.sock = sock
-        self.frames = wire.FrameReader(wire.REQUESTS)
+        self.frames = wire.FrameReader(wire.Request)
         self.unsent = bytearray()
 
 

@@ -18,9 +18,11 @@ def in_line(sql: Sql, rows: Iterable[RunRow]) -> dict[int, int]:
     places = {}
     for _, group in groupby(queued, key=lambda row: (row.project, row.queue)):
         line = list(group)
-        places[line[0].id] = (
-            _from_sections(sql, line[0]) or _count(sql, sections.FRONT, line[0]) + 1
-        )
+        first = _from_sections(sql, line[0]) or _count(sql, sections.FRONT, line[0]) + 1
+        places[line[0].id] = first
+        if line[1:] and _count(sql, _place(line[0]), line[-1], len(line)) == len(line) - 1:
+            places |= {row.id: place for place, row in enumerate(line, first)}  # None is between.
+            continue
         # Each count goes on from the one before, so a page costs one walk along each queue.
         for ahead, row in pairwise(line):
             gap = _count(sql, _place(ahead), row, sections.SIZE)

@@ -14,7 +14,7 @@ from msgspec import Struct
 from giveway.common import reports
 from giveway.common.catalog import Catalog
 from giveway.common.commands import Message
-from giveway.common.wire import Execute, OutcomeReady, Reply
+from giveway.common.wire import Execute, OutcomeReady
 
 DRAIN_GRACE = 30.0  # Steps get this many seconds to finish when their worker leaves.
 STOP_GRACE = 3.0  # A step is interrupted this many seconds after it was asked to stop.
@@ -219,7 +219,3 @@ class RunnerRequest(Struct, array_like=True, gc=False):
 
 Order = Setup | Execute | OutcomeReady | EndExecution | Deliver | Ping
 FromTemplate = Loaded | Changed | Reaped
-
-FROM_RUNNER = msgspec.msgpack.Decoder(RunnerRequest)
-TO_RUNNER: "msgspec.msgpack.Decoder[Order | Reply]" = msgspec.msgpack.Decoder(Order | Reply)
-FROM_TEMPLATE: "msgspec.msgpack.Decoder[FromTemplate]" = msgspec.msgpack.Decoder(FromTemplate)

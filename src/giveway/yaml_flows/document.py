@@ -5,10 +5,10 @@ limit is refused before the rest of it is read.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
@@ -31,8 +31,7 @@ class Mistake(InvalidInput):
         self.line = line
 
 
-@dataclass(slots=True)
-class Scalar:
+class Scalar(Struct):
     line: int
     text: str
     is_bare: bool  # It was written without quotes.
@@ -42,17 +41,15 @@ class Scalar:
         return self.is_bare and self.text in ("", "~", "null", "Null", "NULL")
 
 
-@dataclass(slots=True)
-class Sequence:
+class Sequence(Struct):
     line: int
-    items: list["Node"] = field(default_factory=list)
+    items: list["Node"] = []
 
 
-@dataclass(slots=True)
-class Mapping:
+class Mapping(Struct):
     line: int
-    items: dict[str, "Node"] = field(default_factory=dict)
-    key_lines: dict[str, int] = field(default_factory=dict)
+    items: dict[str, "Node"] = {}
+    key_lines: dict[str, int] = {}
 
 
 Node = Scalar | Sequence | Mapping
@@ -92,8 +89,7 @@ def _syntax_mistake(error: MarkedYAMLError, data: bytes) -> Mistake:
     )
 
 
-@dataclass(slots=True)
-class _Anchored:
+class _Anchored(Struct):
     node: Node
     values: int
     characters: int

@@ -7,7 +7,7 @@ from giveway.api import caller
 from giveway.api.app_base import app_of
 from giveway.common.reports import Finish
 from giveway.operations import views
-from giveway.workers.replay.execution import Execution
+from giveway.workers import replay
 
 RUN_FIELDS = ("id", "flow", "project", "queue", "scheduled_for")
 ENDING_FIELDS = ("status", "error")
@@ -17,7 +17,7 @@ def task_fields() -> list[str]:
     return [name for name in views.tasks.Task.__annotations__ if name != "flow_run"]
 
 
-def of_beginning(execution: Execution, roots: Collection[str]) -> dict[str, Any]:
+def of_beginning(execution: "replay.execution.Execution", roots: Collection[str]) -> dict[str, Any]:
     """Return `run` and `task`, if they are among the names that the flow reads."""
     order = execution.order
     found: dict[str, Any] = {}
@@ -31,7 +31,7 @@ def of_beginning(execution: Execution, roots: Collection[str]) -> dict[str, Any]
     return found
 
 
-def of_ending(execution: Execution, report: Finish) -> dict[str, str | None]:
+def of_ending(execution: "replay.execution.Execution", report: Finish) -> dict[str, str | None]:
     """Return the attempt's status, with the headline of its error or the reason for its stop."""
     status, cause = str(report.status), report.error
     if execution.stopped:  # Only the scheduler knows whether it was stopped or has timed out.

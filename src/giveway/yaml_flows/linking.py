@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from giveway.api import flow_files
 from giveway.api.registry import Registry

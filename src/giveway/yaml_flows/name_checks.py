@@ -1,9 +1,11 @@
 """Checks that all which a file's expressions and commands name exists, and is there in time."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from giveway.common.errors import InvalidInput, unknown
 from giveway.yaml_flows import expressions, facts, references
@@ -15,8 +17,7 @@ _TEMPLATE_OPTIONS = ("cwd", "details", "queue", "labels", "choices", "value", "i
 _TEMPLATE_SUBJECTS = (Kind.ASK, Kind.WAIT_FOR, Kind.SIGNAL, Kind.STATE, Kind.LABEL)
 
 
-@dataclass(frozen=True)
-class _Reach:
+class _Reach(Struct, frozen=True):
     """What can be read at one place in the file."""
 
     ended: frozenset[str] = frozenset()

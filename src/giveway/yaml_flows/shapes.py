@@ -3,8 +3,10 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from giveway.common import checks
 from giveway.common.catalog import MAX_NUMBER
@@ -54,8 +56,7 @@ class MistakeCollector:
             raise Mistakes(self._found)
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(Struct, frozen=True):
     read: Callable[[Node, str], Any]  # It takes the value, and its key for messages.
     schema: Schema
 

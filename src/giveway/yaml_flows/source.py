@@ -1,9 +1,10 @@
 """One flow file, read and checked as far as that goes without the project's other flows."""
 
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from giveway.common import checks
 from giveway.yaml_flows import document, format, name_checks, structure_checks
@@ -12,8 +13,7 @@ from giveway.yaml_flows.expressions import Expression
 from giveway.yaml_flows.shapes import MistakeCollector
 
 
-@dataclass
-class Source:
+class Source(Struct):
     file: Path
     root: document.Node
     fields: dict[str, Any]

@@ -2,9 +2,12 @@
 
 from typing import Any
 
+from fastapi import Request
+from starlette.concurrency import run_in_threadpool
+
 from giveway import operations
 from giveway.http import bodies
-from giveway.http.access import UserContext, api_router
+from giveway.http.access import UserContext, api_router, shared_reads
 from giveway.http.bodies import Cursor, FlowName, Limit, ProjectName
 from giveway.http.replies import Json, Page
 from giveway.operations import lookup, views
@@ -48,16 +51,27 @@ def list_queue_entries(
 
 
 @router.post(f"{_FLOW}/start", response_model=Run)
-def start_flow(
-    context: UserContext, project: ProjectName, flow: FlowName, body: bodies.Start | None = None
+async def start_flow(
+    request: Request,
+    context: UserContext,
+    project: ProjectName,
+    flow: FlowName,
+    body: bodies.Start | None = None,
 ) -> Json:
     """Queues a run, whether or not the flow is going."""
     options: Any = body.given() if body else {}
     params = options.pop("params", None) or {}
     options["queued_by"] = options.pop("queued_by_text", None)
-    names = lookup.flow(context, project, flow, or_id=True)
-    run_id = operations.flows.start(context, *names, params, options)
-    return Json(context.read(views.runs.get, run_id))
+
+    def start() -> int:
+        names = lookup.flow(context, project, flow, or_id=True)
+        return operations.flows.start(context, *names, params, options)
+
+    def read(run_ids: list[int]) -> dict[int, Run]:
+        return context.read(views.runs.several, run_ids)
+
+    run_id = await run_in_threadpool(start)
+    return Json((await shared_reads(request).join("started", run_id, read))[run_id])
 
 
 @router.post(f"{_FLOW}/stop", response_model=Flow)

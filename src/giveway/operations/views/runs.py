@@ -120,6 +120,12 @@ def get(sql: Sql, run_id: int) -> Run:
     return _with_relatives(sql, [row_of(sql, run_id, whole=True)])[0]
 
 
+def several(sql: Sql, run_ids: Sequence[int]) -> dict[int, Run]:
+    """Return what `get` would for each of the runs that exists."""
+    found = _with_relatives(sql, listings.runs_by_id(sql, run_ids, whole=True))
+    return {view["id"]: view for view in found}
+
+
 def row_of(sql: Sql, run_id: int, *, whole: bool = False) -> RunRow:
     found = listings.runs_by_id(sql, [checked_id("run", run_id)], whole=whole)
     if not found:

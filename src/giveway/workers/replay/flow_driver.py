@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from giveway.common.errors import Stopped
 from giveway.common.outcomes import Outcome
-from giveway.workers.replay.execution import Execution
 from giveway.workers.runtime.code import ValueOrError, call_step
 from giveway.workers.runtime.scope import Scope
+
+if TYPE_CHECKING:
+    from giveway.workers.replay.execution import Execution
 
 T = TypeVar("T")
 
@@ -20,7 +22,7 @@ class FlowDriver:
 
     stop_error: type[Stopped] = Stopped
 
-    def __init__(self, execution: Execution) -> None:
+    def __init__(self, execution: "Execution") -> None:
         self.execution = execution
 
     async def outcome(self, name: str) -> Outcome | None:
@@ -54,7 +56,7 @@ class FlowDriver:
         raise self.execution.hand_back()
 
 
-def for_call(execution: Execution, *, awaited: bool) -> FlowDriver:
+def for_call(execution: "Execution", *, awaited: bool) -> FlowDriver:
     """Return the driver for a call. One that is not awaited blocks, even in an async flow."""
     branches = execution.branches
     return branches if awaited and isinstance(branches, FlowDriver) else FlowDriver(execution)

@@ -141,7 +141,7 @@ class EmbeddedWorker(SharedRunner):
 
     def talk(self, sock: socket.socket) -> None:
         """Greet a scheduler, and handle what it sends until the connection ends."""
-        frames = wire.FrameReader(wire.DOWNSTREAM)
+        frames = wire.FrameReader[wire.Downstream](wire.Downstream)
         with self._sending:
             self._overdue = set()  # A new scheduler must be told again.
             held = {run_id: known.epoch for run_id, known in list(self._executions.items())}

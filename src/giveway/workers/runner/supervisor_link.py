@@ -14,7 +14,6 @@ import msgspec
 from giveway.common import forking, wire
 from giveway.common.outcomes import Outcome
 from giveway.common.wire import Reply
-from giveway.workers import messages
 from giveway.workers.messages import FromRunner, Order, Read, RunnerRequest, RunNotice, Setup
 from giveway.workers.replay.history import Beginning
 
@@ -25,7 +24,7 @@ class SupervisorLink:
         sock.setblocking(True)  # The flows may have called `socket.setdefaulttimeout`.
         self._readable = select.poll()
         self._readable.register(sock, select.POLLIN)
-        self._frames = wire.FrameReader(messages.TO_RUNNER)
+        self._frames = wire.FrameReader[Order | Reply](Order | Reply)
         # It was sent before the runner began, and nothing follows it until the runner is ready.
         self.setup = cast(Setup, self._frames.feed(sock.recv(wire.CHUNK))[0])
         self._sending = threading.RLock()  # A finaliser may print in the midst of a send.

@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from giveway.common import wire
 from giveway.workers import progress_file
-from giveway.workers.messages import DEADLINE_SIGNAL, FROM_RUNNER, RunnerRequest, Setup
+from giveway.workers.messages import DEADLINE_SIGNAL, RunnerRequest, Setup
 from giveway.workers.processes import spawning, trees
 from giveway.workers.processes.marks import mark_of_run
 from giveway.workers.progress_file import ProgressFile
@@ -56,7 +56,7 @@ class RunnerProcess:
         self.was_killed = False
         self.hung_up = threading.Event()
         self._selector = selector
-        self._frames = wire.FrameReader(FROM_RUNNER)
+        self._frames = wire.FrameReader(RunnerRequest)
         self._unsent = bytearray()
         self._is_backed_up = False  # The selector waits for the socket to have room.
         self._pipes: dict[int, tuple[str, codecs.IncrementalDecoder]] = {}

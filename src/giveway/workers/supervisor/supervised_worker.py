@@ -110,7 +110,7 @@ class SupervisedWorker:
 
     def talk(self, sock: socket.socket) -> None:
         """Do for a scheduler in another process what its thread would do in this one."""
-        frames, poll = wire.FrameReader(wire.DOWNSTREAM), select.poll()
+        frames, poll = wire.FrameReader[wire.Downstream](wire.Downstream), select.poll()
         for source in (sock, self):
             poll.register(source, select.POLLIN)
         sock.sendall(b"".join(map(wire.frame, self.first_requests())))

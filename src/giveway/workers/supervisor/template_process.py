@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 from giveway.common import wire
 from giveway.common.catalog import FlowSpec
 from giveway.coordination.runtime_folder import hang_up
-from giveway.workers.messages import FORK, FROM_TEMPLATE, IMPORT, REQUEST, Changed, Loaded, Reaped
+from giveway.workers.messages import FORK, IMPORT, REQUEST, Changed, FromTemplate, Loaded, Reaped
 from giveway.workers.processes import spawning
 
 _REAP_TIMEOUT = 1.0  # seconds
@@ -67,7 +67,7 @@ class TemplateProcess:
         hang_up(self._sock)
 
     def _listen(self, on_event: Callable[[Self, TemplateEvent], None]) -> None:
-        frames = wire.FrameReader(FROM_TEMPLATE)
+        frames = wire.FrameReader[FromTemplate](FromTemplate)
         with suppress(OSError):
             while chunk := self._sock.recv(wire.CHUNK):
                 for message in frames.feed(chunk):
