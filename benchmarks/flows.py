@@ -26,7 +26,7 @@ def make_app(db=None):
     @app.step
     def rest(seconds: float) -> int:
         time.sleep(seconds)
-        return os.getpid()
+        return os.getppid()  # the template, of which each worker has one
 
     @flow
     def slow_step(seconds: float) -> int:
