@@ -19,7 +19,7 @@ fi
 if says "It needs "; then
   need=${prompt#*It needs } && need=${need%%.*}
   if [ ! -f "$need.txt" ]; then
-    giveway task add "Add $need" --flow code --key "$BRANCH/$need" --blocks "$GIVEWAY_TASK_ID" >&2
+    giveway task add "Add $need" --flow code --queue "$BRANCH" --key "$BRANCH/$need" --blocks "$GIVEWAY_TASK_ID" >&2
     echo "There is no $need.txt yet. BLOCKED"
     exit
   fi

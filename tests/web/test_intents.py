@@ -100,8 +100,8 @@ def test_an_ignored_click_is_explained_and_a_query_is_not_offered(tab, api):
     api.ok("POST", "/projects/default/tasks", {"title": "Crate 4711"})
     tab.visit("/tasks?search=Crate+4711")
     point = tab.point("#bulk [action*=done] button")
-    hold = "() => { window.held = byId('bulk').animate({pointerEvents: ['none', 'none']}, 1e6); }"
-    tab.run(hold)
+    hold = "document.getElementById('bulk').animate({pointerEvents: ['none', 'none']}, 1e6)"
+    tab.run(f"() => {{ window.held = {hold}; }}")
     tab.press_pointer(*point, None)
     tab.shows("#notices", "That click did nothing")
     assert tab.posts == 0

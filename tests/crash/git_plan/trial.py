@@ -122,6 +122,7 @@ class Trial:
                     return None
                 self._review()
                 self._retry()
+                self._dispatch()
                 look_again = time.monotonic() + 0.1
             time.sleep(0.01)
         return value
@@ -150,6 +151,15 @@ class Trial:
                     print(f"Run {run.id} has failed: {info['error']}", file=sys.stderr)
                 run.retry()
                 self.counts[f"retries of {status} runs"] += 1
+
+    def _dispatch(self):
+        """Dispatch a blocker whose holder ended between filing it and waiting for it."""
+        for why in (run.why() for run in self._runs):
+            if why.cause == "unstarted_task":
+                task = self.app.tasks.get(why.chain[-1].task_id)
+                if task.run is None:
+                    task.dispatch()
+                    self.counts["dispatched blockers"] += 1
 
     def _held_git(self, pattern):
         """Return the ancestry of the git whose hook waits. Set the trap if there is none."""
