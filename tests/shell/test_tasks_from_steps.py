@@ -1,5 +1,7 @@
 """A shell step that is cut short files nothing twice and no secret, however it reaches giveway."""
 
+import sys
+
 import pytest
 from support.waiting import until
 
@@ -9,7 +11,7 @@ steps:
   - run: |
       giveway task add Blocker --blocks "$GIVEWAY_TASK_ID"
       giveway task comment "$GIVEWAY_TASK_ID" Seen
-      python agent.py
+      "$PYTHON" agent.py
       test -e filed || giveway task add "Use $TOKEN" 2> refused || true
       if [ ! -e filed ]; then touch filed; sleep 600; fi
     cwd: ..
@@ -37,6 +39,7 @@ with contextlib.suppress(giveway.InvalidInput):
 def test_a_step_that_is_killed_files_and_comments_once(site, app):
     site.write("flows/code.yaml", FLOW)
     site.env["TOKEN"] = "not-for-the-board"
+    site.env["PYTHON"] = sys.executable
     site.write("agent.py", AGENT)
     site.cli("task", "add", "Main", "--flow", "code")
     run = app.tasks.get(1).dispatch()
