@@ -55,9 +55,9 @@ def _program(called: str | None) -> typer.Typer:
         callback=_options,
     )
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
-    names.sort(key=lambda name: [*_FIRST, name].index(name))
+    names.sort(key=lambda name: [called, *_FIRST, name].index(name))
     parts = []
-    for name in [called] if called in names else names:
+    for name in names:
         part = importlib.import_module(f"{commands.__name__}.{name}").commands
         # Reading every command's signature would be a good part of a short command's time.
         if called in _names_in(part):

@@ -62,7 +62,7 @@ class SchedulerConnection:
     def close(self) -> None:
         if self._sock is not None:
             self._sock.close()
-            self._sock, self._frames = None, wire.FrameReader[wire.Downstream](wire.Downstream)
+            self._sock, self._frames = None, wire.FrameReader(wire.Downstream)
 
     after_fork = __del__ = close
 

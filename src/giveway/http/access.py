@@ -42,9 +42,9 @@ async def identify(request: Request) -> Identity:
     credentials = await _BEARER(request)
     if credentials is None:
         raise Unauthenticated("This call needs the header `Authorization: Bearer TOKEN`.")
-    secret, key = credentials.credentials, (_address(request), credentials.credentials)
+    secret = credentials.credentials
     return await shared_reads(request).join(
-        key, None, lambda _: holder(request, secret, users.Kind.API)
+        (_address(request), secret), None, lambda _: holder(request, secret, users.Kind.API)
     )
 
 

@@ -96,19 +96,17 @@ def newest_ids(
     further, its_params = also or Condition()
     end = min(runs.last_id(sql) + 1, MAX_ID if before is None else before)
 
-    def newest(condition: str, key: str = "id") -> list[int]:
+    def newest(condition: str, key: str = "id", start: int = lowest) -> list[int]:
         source = f"""giveway_runs WHERE {key} >= ? AND {key} < ? AND {matches} AND {condition}
             AND {further} ORDER BY {key} DESC LIMIT ?"""
         return select_ids(sql, source, (start, end, *params, *its_params, limit))
 
-    of_status, start = has_status(statuses), lowest
+    of_status = has_status(statuses)
     if "parent_id" in filters or "task_id" in filters or not (filters or statuses):
         return newest(of_status)
-    start = max(end - _RECENT, lowest)
-    found = newest(of_status)
-    if len(found) == limit or start == lowest:
+    found = newest(of_status, start=max(end - _RECENT, lowest))
+    if len(found) == limit or end - _RECENT <= lowest:
         return found
-    start = lowest
     wanted, live = set(statuses or Status), f"{LIVE} AND {_ANY_PROJECT}"
     if Status.QUEUED in wanted:
         found += newest(f"{live} AND began_at IS NULL", _UNINDEXED_ID)
@@ -117,8 +115,8 @@ def newest_ids(
     for status in wanted.intersection(_ATTENTION_STATUSES):
         found += newest(f"{NEEDS_ATTENTION} AND status = '{status}'")
     if Status.DONE in wanted:
-        if len(found := sorted(set(found), reverse=True)) >= limit:
-            start = found[limit - 1]  # No older run would be on the page.
+        found = sorted(set(found), reverse=True)
+        start = found[limit - 1] if len(found) >= limit else lowest  # No older run is on the page.
         done, key = "status = 'done'", "id"
         if "flow" in filters:
             done += " AND ended_at IS NOT NULL"
@@ -131,7 +129,7 @@ def newest_ids(
                 done, key = f"{done} AND {FINISHED} AND {_ANY_PROJECT}", _UNINDEXED_ID
             elif finished < _MANY:
                 end = highest + 1
-        found += newest(done, key)
+        found += newest(done, key, start)
     return sorted(set(found), reverse=True)[:limit]
 
 
